@@ -1,0 +1,94 @@
+"""What is written on the board."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+MOST_WAITING_EVALUATIONS = 64  # beyond this the oldest are dropped
+
+
+class Activity(StrEnum):
+    WORKING = "working"
+    WAITING = "waiting"
+    DONE = "done"
+
+
+class Counts(NamedTuple):
+    """Running totals, never increments: a report that arrives twice counts once."""
+
+    env_steps: int = 0
+    episodes: int = 0
+    inserts: int = 0  # transitions that a shard has taken
+    samples: int = 0  # transitions that the learner has learned from
+    updates: int = 0
+
+    @classmethod
+    def total(cls, counts: Iterable["Counts"]) -> "Counts":
+        return cls(*map(sum, zip(*counts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Report:
+    """A role's heartbeat."""
+
+    role: str
+    index: int
+    host: str
+    pid: int
+    beat: int = 0
+    activity: Activity = Activity.WORKING
+    waiting_seconds: float = 0.0
+    longest_step_seconds: float = 0.0
+    counts: Counts = field(default_factory=Counts)
+    figures: dict[str, float] = field(default_factory=dict)
+    recent_returns: tuple[float, ...] = ()  # the newest last
+
+    @property
+    def name(self) -> str:
+        return f"{self.role} {self.index}"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """From the supervisor to everyone."""
+
+    stop: bool = False
+    evaluations_asked: int = 0  # goes up by one to ask for an evaluation now
+
+
+@dataclass(frozen=True)
+class View:
+    totals: Counts = field(default_factory=Counts)
+    weights_version: int = 0  # 0: none yet
+    orders: Orders = Orders()
+
+
+@dataclass(frozen=True)
+class Weights:
+    version: int
+    env_steps: int
+    updates: int
+    last: bool  # the learner has ended
+    data: bytes = field(repr=False)  # safetensors
+
+
+@dataclass(frozen=True)
+class Episode:
+    score: float
+    steps: int
+    cut_short: bool  # by the evaluation's step limit
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    weights: Weights
+    episodes: tuple[Episode, ...]
+
+    @property
+    def returns(self) -> list[float]:
+        return [episode.score for episode in self.episodes]
+
+    @property
+    def mean(self) -> float:
+        return sum(self.returns) / len(self.episodes)

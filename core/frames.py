@@ -1,0 +1,86 @@
+"""Frames in blocks: packed without loss by an actor, and unpacked beside the learner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import zstandard
+
+from qfleet.core.spaces import Array, Spaces
+
+# Smaller frames stay as they are: a call to the decoder would cost more than their bytes.
+_SMALLEST_COMPRESSED_BYTES = 1024
+# Neighbouring frames compress well together, but reading one decodes its whole block.
+_BLOCK_BYTES = 128 * 1024
+_MOST_FRAMES_PER_BLOCK = 16
+# Transitions unpacked at a time, so that their blocks stay in the processor's cache.
+_UNPACK_TRANSITIONS = 16
+
+
+@dataclass(frozen=True)
+class FrameTable:
+    """Some blocks, by id. Block `b` holds the frames from id `b * frames_per_block` on."""
+
+    block_ids: Array  # ascending
+    blocks: Array
+
+    @classmethod
+    def join(cls, tables: Sequence["FrameTable"]) -> "FrameTable":
+        """The tables must come in the order of their ids."""
+        return cls(
+            np.concatenate([table.block_ids for table in tables]),
+            np.concatenate([table.blocks for table in tables]),
+        )
+
+
+class FrameCodec:
+    """A block is a zstd `bytes` object or, where frames are small, just one frame."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = spaces
+        self.compresses = spaces.frame_bytes >= _SMALLEST_COMPRESSED_BYTES
+        self.frames_per_block = 1
+        if self.compresses:
+            fitting = _BLOCK_BYTES // spaces.frame_bytes
+            self.frames_per_block = min(max(fitting, 1), _MOST_FRAMES_PER_BLOCK)
+        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    def pack(self, frames: Array) -> Array:
+        """[n, *frame_shape] to an array of blocks. The last block is padded with zeros."""
+        if not self.compresses:
+            return frames
+        size = self.frames_per_block * self._spaces.frame_bytes
+        data = frames.tobytes()
+        blocks = [data[at : at + size].ljust(size, b"\0") for at in range(0, len(data), size)]
+        # `compress` returns a buffer that may keep its worst-case size; `bytes` trims it.
+        return np.array([bytes(memoryview(self._compressor.compress(b))) for b in blocks], object)
+
+    def blocks_of(self, frame_ids: Array) -> Array:
+        """The ids of the blocks that hold these frames, ascending."""
+        return np.unique(frame_ids // self.frames_per_block)
+
+    def unpack(self, table: FrameTable, frame_ids: Array) -> Array:
+        """The observations [2, n, *shape] that the frame ids [2, n, stack] name."""
+        spaces = self._spaces
+        shape = (*frame_ids.shape[:2], *spaces.shape)
+        if not self.compresses:
+            return table.blocks[table.block_ids.searchsorted(frame_ids)].reshape(shape)
+        stacks = np.empty((*frame_ids.shape, *spaces.frame_shape), spaces.dtype)
+        for start in range(0, frame_ids.shape[1], _UNPACK_TRANSITIONS):
+            part = slice(start, start + _UNPACK_TRANSITIONS)
+            wanted = self.blocks_of(frame_ids[:, part])
+            frames = self._decompress(table.blocks[table.block_ids.searchsorted(wanted)])
+            block, offset = np.divmod(frame_ids[:, part], self.frames_per_block)
+            rows = wanted.searchsorted(block) * self.frames_per_block + offset
+            for side in range(2):  # "clip" spares NumPy a temporary copy
+                frames.take(rows[side], axis=0, out=stacks[side, part], mode="clip")
+        return stacks.reshape(shape)
+
+    def _decompress(self, blocks: Array) -> Array:
+        count = len(blocks) * self.frames_per_block
+        frames = np.empty((count, *self._spaces.frame_shape), self._spaces.dtype)
+        reader = self._decompressor.stream_reader(b"".join(blocks), read_across_frames=True)
+        if reader.readinto(frames) != frames.nbytes:
+            raise ValueError("A block of frames is shorter than it should be.")
+        return frames

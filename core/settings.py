@@ -1,0 +1,104 @@
+"""Every setting, with its type and range. A part takes its own section, never the whole.
+
+The values here are the defaults for vector observations. `qfleet.config` lays the recipe for
+images, the hardware's plan and the user's choices over them.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from qfleet.core.units import AnyCase, Count, Fraction, Positive, Real, Seconds, Whole
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class EnvSettings(Section):
+    id: str = ""
+    kwargs: dict[str, Any] = {}
+    clip_rewards: bool = False  # to ±1, for training only
+    sticky_actions: Fraction | None = None  # Atari only
+    life_ends_return: bool | None = None  # Atari only: for training; the game goes on
+
+
+class NetworkSettings(Section):
+    torso: Annotated[Literal["auto", "nature", "small", "mlp", "linear"], AnyCase] = "auto"
+    dueling: bool = True
+    mlp_units: Annotated[Count, Field(le=16_384)] = 128
+
+
+class AlgorithmSettings(Section):
+    gamma: Fraction = 0.99
+    n_step: Annotated[Count, Field(le=100)] = 5
+    double: bool = True
+    stop_at_exploration: bool = True  # an n-step return ends before an exploratory action
+
+
+class ExplorationSettings(Section):
+    rule: Annotated[Literal["decay", "ladder"], AnyCase] = "decay"
+    epsilon_start: Fraction = 1.0
+    epsilon_end: Fraction = 0.02
+    decay_steps: Count = 20_000
+    ladder_base: Fraction = 0.4
+    ladder_exponent: Positive = 7.0
+
+
+class LearnerSettings(Section):
+    device: Annotated[str, AnyCase] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
+    threads: Annotated[Count, Field(le=1024)] = 1
+    batch_size: Annotated[Count, Field(le=65_536)] = 128
+    batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
+    learning_rate: Positive = 1e-3
+    adam_epsilon: Positive = 1e-5
+    max_gradient_norm: Positive = 10.0
+    target_sync_updates: Count = 50
+    target_tau: Annotated[Fraction, Field(gt=0)] = 1.0  # below 1: Polyak averaging
+    broadcast: Annotated[Literal["target", "online"], AnyCase] = "target"
+
+
+class ReplaySettings(Section):
+    capacity: Count = 200_000
+    warmup: Count = 2_000
+    samples_per_insert: Positive = 16.0
+    alpha: Fraction = 0.0
+    beta: Fraction = 0.4
+
+
+class EvalSettings(Section):
+    every_steps: Count | None = None  # unset: as often as `cpu_share` allows
+    cpu_share: Annotated[Fraction, Field(gt=0)] = 0.05
+    episodes: Annotated[Count, Field(le=1_000_000)] = 10
+    epsilon: Fraction = 0.0
+    max_episode_steps: Count = 10_000
+
+
+class FleetSettings(Section):
+    actors: Annotated[Count, Field(le=4096)] = 1
+    shards: Annotated[Count, Field(le=1024)] = 1
+    envs_per_actor: Annotated[Count, Field(le=4096)] = 1
+    chunk_steps: Annotated[Count, Field(le=4096)] = 1  # per environment
+    silence_seconds: Seconds = 120.0
+
+
+class LimitSettings(Section):
+    steps: Count | None = None
+    updates: Count | None = None
+    seconds: Seconds | None = None
+    score: Real | None = None
+
+
+class Settings(Section):
+    runtime: Annotated[Literal["ray", "inline"], AnyCase] = "ray"
+    seed: Whole = 0
+    env: EnvSettings = EnvSettings()
+    limits: LimitSettings = LimitSettings()
+    network: NetworkSettings = NetworkSettings()
+    algorithm: AlgorithmSettings = AlgorithmSettings()
+    exploration: ExplorationSettings = ExplorationSettings()
+    learner: LearnerSettings = LearnerSettings()
+    replay: ReplaySettings = ReplaySettings()
+    eval: EvalSettings = EvalSettings()
+    fleet: FleetSettings = FleetSettings()

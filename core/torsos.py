@@ -1,0 +1,55 @@
+"""Torsos: from a normalised observation to a vector of features."""
+
+import math
+
+from torch import Tensor, nn
+
+from qfleet.core.settings import NetworkSettings
+from qfleet.core.spaces import Spaces
+
+# Channels, kernel and stride of each convolution.
+_CONVOLUTIONS = {
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
+    "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al. 2013
+}
+
+
+def is_convolutional(settings: NetworkSettings) -> bool:
+    return settings.torso in _CONVOLUTIONS
+
+
+def build_torso(settings: NetworkSettings, spaces: Spaces) -> tuple[nn.Module, int]:
+    """The torso, and how many features it gives."""
+    if is_convolutional(settings):
+        pixels = _Convolutions(spaces, _CONVOLUTIONS[settings.torso])
+        if settings.torso == "nature":
+            return nn.Sequential(pixels, nn.Linear(pixels.features, 512), nn.ReLU(True)), 512
+        return nn.Sequential(pixels, *_normed_layer(pixels.features, 256)), 256
+    inputs = spaces.states.count if spaces.states else math.prod(spaces.shape)
+    if settings.torso == "linear":
+        return nn.Identity(), inputs
+    units = settings.mlp_units
+    return nn.Sequential(*_normed_layer(inputs, units), *_normed_layer(units, units)), units
+
+
+def _normed_layer(inputs: int, units: int) -> list[nn.Module]:
+    # LayerNorm keeps bootstrapped values from running away at a high learning rate.
+    return [nn.Linear(inputs, units), nn.LayerNorm(units), nn.ReLU(True)]
+
+
+class _Convolutions(nn.Module):
+    """[n, height, width, channels] to [n, features]. Channels stay last, so nothing is copied."""
+
+    def __init__(self, spaces: Spaces, layers: tuple[tuple[int, int, int], ...]) -> None:
+        super().__init__()
+        height, width, channels = spaces.image_shape
+        self.layers = nn.Sequential()
+        for outputs, kernel, stride in layers:
+            self.layers.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(True)])
+            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+            channels = outputs
+        self.features = height * width * channels
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps: Tensor = self.layers(images.permute(0, 3, 1, 2))
+        return maps.permute(0, 2, 3, 1).flatten(1)

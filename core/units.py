@@ -1,0 +1,47 @@
+"""Setting types that read numbers, durations and names as people type them."""
+
+import re
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*([a-z]*)")
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+def _quantity(value: object, units: dict[str, int], expected: str) -> Decimal:
+    match = _QUANTITY.fullmatch(str(value).strip().lower())
+    if match is None or match[2] not in units:
+        raise ValueError(f"should be {expected}")
+    return Decimal(match[1]) * units[match[2]]
+
+
+def _count(value: object) -> int:
+    expected = "a whole number, such as 50000, 50k, 2.5M or 1e6"
+    count = _quantity(value, _MULTIPLES, expected)
+    if count != int(count):
+        raise ValueError(f"should be {expected}")
+    return int(count)
+
+
+def _seconds(value: object) -> float:
+    return float(_quantity(value, _SECONDS, "a duration, such as 90s, 10m or 2h"))
+
+
+def _real(value: object) -> float:
+    return float(_quantity(value, {"": 1}, "a finite number, such as 0.5 or 1e-4"))
+
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower_case)
+Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_count)]
+Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_count)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_real)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_real)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_real)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
