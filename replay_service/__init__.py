@@ -1,0 +1,1 @@
+"""The replay memory: shards that hold chunks, and a client that makes them look like one."""

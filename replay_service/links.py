@@ -1,0 +1,32 @@
+"""How the client reaches a shard, wherever the shard is."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+
+from qfleet.core.protocols import Pending
+from qfleet.replay_service.shard import Shard
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class ShardLink(Protocol):
+    def call(
+        self, method: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[T]:
+        """Start a call, as in `link.call(Shard.insert, chunk)`. Calls run in order."""
+
+
+class DirectLink:
+    """To a shard in this process."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+
+    def call(
+        self, method: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[T]:
+        answer: Future[T] = Future()
+        answer.set_result(method(self._shard, *args, **kwargs))
+        return answer
