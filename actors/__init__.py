@@ -1,0 +1,1 @@
+"""Acting: environments, exploration, the actor and the evaluator."""

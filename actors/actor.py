@@ -1,0 +1,118 @@
+"""The actor: steps a vector of environments ε-greedily, and pushes what happened as chunks."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from qfleet.actors.chunk_writer import ChunkWriter
+from qfleet.actors.environments import Outcome, Task
+from qfleet.actors.exploration import RULES, epsilon_greedy, fleet_ranks
+from qfleet.core.board.heartbeat import Heartbeat
+from qfleet.core.board.messages import Activity, Counts
+from qfleet.core.board.node_cache import NodeCache
+from qfleet.core.policy import Policy
+from qfleet.core.protocols import Limiter, ReplayWriter
+from qfleet.core.seeds import draw_seeds
+from qfleet.core.settings import ExplorationSettings, FleetSettings
+from qfleet.core.spaces import Array
+
+_RECENT_EPISODES = 100
+
+
+@dataclass(frozen=True)
+class ActorSettings:
+    index: int
+    fleet: FleetSettings
+    exploration: ExplorationSettings
+    n_step: int
+    clip_rewards: bool
+    step_limit: int | None  # over the whole fleet
+
+
+class Actor:
+    """It looks at the board between chunks, and always finishes a chunk that it has begun."""
+
+    def __init__(
+        self,
+        settings: ActorSettings,
+        task: Task,
+        policy: Policy,
+        weights: NodeCache,
+        replay: ReplayWriter,
+        limiter: Limiter,
+        heartbeat: Heartbeat,
+        rng: np.random.Generator,
+    ) -> None:
+        fleet = settings.fleet
+        self._settings = settings
+        self._policy, self._weights = policy, weights
+        self._replay, self._limiter = replay, limiter
+        self._heartbeat, self._rng = heartbeat, rng
+        self._envs = task.open(fleet.envs_per_actor)
+        self._observation = self._envs.reset(draw_seeds(rng, fleet.envs_per_actor))
+        self._writer = ChunkWriter(
+            task.spaces, self._observation, fleet.chunk_steps, settings.n_step
+        )
+        self._ranks = fleet_ranks(settings.index, fleet.actors, fleet.envs_per_actor)
+        self._scores = np.zeros(fleet.envs_per_actor)
+        self._recent_returns: deque[float] = deque(maxlen=_RECENT_EPISODES)
+        self._env_steps = self._episodes = self._inserts = 0
+        self._fleet_steps = 0  # exact at a check-in, and an estimate until the next
+        self._epsilon = 1.0
+        self._in_chunk = False
+
+    def step(self) -> Activity:
+        if not self._in_chunk and (activity := self._check_in()) is not Activity.WORKING:
+            return activity
+        actions, exploratory = self._choose()
+        outcome = self._envs.step(actions)
+        reward = outcome.reward.clip(-1, 1) if self._settings.clip_rewards else outcome.reward
+        self._writer.append(actions, exploratory, reward, outcome)
+        self._observation = outcome.observation
+        self._keep_score(outcome)
+        self._in_chunk = not (self._writer.full or self._at_step_limit)
+        if not self._in_chunk and (chunk := self._writer.cut()):
+            self._replay.insert(chunk)
+            self._inserts += chunk.transitions
+        return Activity.WORKING
+
+    def close(self) -> None:
+        self._envs.close()
+
+    @property
+    def _at_step_limit(self) -> bool:
+        limit = self._settings.step_limit
+        return limit is not None and self._fleet_steps >= limit
+
+    def _check_in(self) -> Activity:
+        counts = Counts(self._env_steps, self._episodes, self._inserts)
+        figures = {"epsilon": self._epsilon, "weights_version": self._weights.version}
+        view = self._heartbeat.check_in(counts, figures, self._recent_returns)
+        self._fleet_steps = view.totals.env_steps
+        if view.orders.stop or self._at_step_limit:
+            return Activity.DONE
+        if not self._limiter.may_insert(view.totals):
+            return Activity.WAITING
+        if newer := self._weights.poll(view.weights_version):
+            self._policy.network.load_weights(newer)
+        return Activity.WORKING
+
+    def _choose(self) -> tuple[Array, Array]:
+        count = len(self._observation)
+        if not self._weights.version:  # the warm-up: there is nothing to be greedy about
+            actions = self._rng.integers(self._policy.spaces.actions.count, size=count)
+            return actions, np.ones(count, bool)
+        exploration = self._settings.exploration
+        epsilon = RULES[exploration.rule](exploration, self._fleet_steps, self._ranks)
+        self._epsilon = float(epsilon.mean())
+        return epsilon_greedy(self._policy.q_values_batch(self._observation), epsilon, self._rng)
+
+    def _keep_score(self, outcome: Outcome) -> None:
+        self._env_steps += len(self._scores)
+        self._fleet_steps += len(self._scores) * self._settings.fleet.actors
+        self._scores += outcome.reward
+        finished = self._scores[outcome.ended].tolist()
+        self._recent_returns.extend(finished)
+        self._episodes += len(finished)
+        self._scores[outcome.ended] = 0

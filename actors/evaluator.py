@@ -1,0 +1,87 @@
+"""The evaluator: scores the broadcast weights now and then, and the last weights always."""
+
+import time
+
+import numpy as np
+
+from qfleet.actors.arena import Arena
+from qfleet.core.board import Board
+from qfleet.core.board.heartbeat import Heartbeat
+from qfleet.core.board.messages import Activity, Counts, Evaluation, View, Weights
+from qfleet.core.policy import Policy
+from qfleet.core.settings import EvalSettings
+
+CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
+
+
+class EvalSchedule:
+    """Every so many steps or, with no such period, as often as a share of the CPU allows."""
+
+    def __init__(self, settings: EvalSettings, cores: int) -> None:
+        self._every_steps = settings.every_steps
+        self._rest_per_second = max(1 / (settings.cpu_share * cores) - 1, 0.0)
+        self._next_step = self._every_steps or 0
+        self._rest_until = 0.0
+        self._answered = 0
+
+    def due(self, view: View, now: float) -> bool:
+        if self._every_steps:
+            return view.totals.env_steps >= self._next_step
+        return now >= self._rest_until or view.orders.evaluations_asked > self._answered
+
+    def record(self, view: View, now: float, cost_seconds: float) -> None:
+        """An evaluation that began at `view` has just ended."""
+        if self._every_steps:
+            self._next_step = (view.totals.env_steps // self._every_steps + 1) * self._every_steps
+        self._rest_until = now + max(cost_seconds * self._rest_per_second, 1.0)
+        self._answered = view.orders.evaluations_asked
+
+
+class Evaluator:
+    def __init__(
+        self,
+        arena: Arena,
+        policy: Policy,
+        schedule: EvalSchedule,
+        episodes: int,
+        goal: float | None,
+        board: Board,
+        heartbeat: Heartbeat,
+        rng: np.random.Generator,
+    ) -> None:
+        self._arena, self._policy, self._schedule = arena, policy, schedule
+        self._episodes, self._goal = episodes, goal
+        self._board, self._heartbeat, self._rng = board, heartbeat, rng
+        self._version = 0
+
+    def step(self) -> Activity:
+        view = self._heartbeat.check_in(Counts())
+        wanted = view.orders.stop or self._schedule.due(view, time.monotonic())
+        if not wanted or view.weights_version == self._version:
+            return Activity.WAITING
+        weights = self._board.weights()
+        assert weights is not None
+        self._version = weights.version
+        started = time.process_time()
+        if evaluation := self._evaluate(weights):
+            self._board.post_evaluation(evaluation)
+        self._schedule.record(view, time.monotonic(), time.process_time() - started)
+        return Activity.DONE if weights.last else Activity.WORKING
+
+    def close(self) -> None:
+        self._arena.close()
+
+    def _evaluate(self, weights: Weights) -> Evaluation | None:
+        """None if the run was told to stop meanwhile: the last weights matter more."""
+
+        def go_on() -> bool:
+            return not self._heartbeat.beat(Activity.WORKING).orders.stop or weights.last
+
+        self._policy.network.load_weights(weights.data)
+        if not (first := self._arena.play(self._policy, self._episodes, self._rng, go_on)):
+            return None
+        evaluation = Evaluation(weights, tuple(first))
+        if self._goal is None or evaluation.mean < self._goal:
+            return evaluation
+        more = self._arena.play(self._policy, CONFIRMING_EPISODES - len(first), self._rng, go_on)
+        return None if more is None else Evaluation(weights, (*first, *more))

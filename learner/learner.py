@@ -1,0 +1,97 @@
+"""The learner: updates the online network, syncs the target, and broadcasts its weights."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from qfleet.core.board import Board
+from qfleet.core.board.heartbeat import Heartbeat
+from qfleet.core.board.messages import Activity, Counts, Weights
+from qfleet.core.network import QNetwork
+from qfleet.core.protocols import Limiter
+from qfleet.core.settings import LearnerSettings
+from qfleet.learner.batch import Batch
+from qfleet.learner.feed import Feed
+from qfleet.learner.losses import LossFunction
+from qfleet.learner.target import TargetNetwork
+
+_NORMALIZING_OBSERVATIONS = 1024
+
+
+class Learner:
+    def __init__(
+        self,
+        settings: LearnerSettings,
+        online: QNetwork,
+        loss: LossFunction,
+        feed: Feed,
+        limiter: Limiter,
+        board: Board,
+        heartbeat: Heartbeat,
+    ) -> None:
+        self._settings, self._online, self._loss = settings, online, loss
+        self._feed, self._limiter = feed, limiter
+        self._board, self._heartbeat = board, heartbeat
+        self._target = TargetNetwork(online, settings.target_sync_updates, settings.target_tau)
+        self._parameters = list(online.parameters())
+        self._optimizer = torch.optim.Adam(
+            self._parameters, settings.learning_rate, eps=settings.adam_epsilon, fused=True
+        )
+        self._broadcast = online if settings.broadcast == "online" else self._target.network
+        self._updates = self._version = self._fleet_steps = 0
+        self._figures: dict[str, Tensor] = {}  # on the device: reading one would wait for it
+
+    def step(self) -> Activity:
+        if self._feed.drained and (activity := self._check_in()) is not Activity.WORKING:
+            return activity
+        priority = self._update(self._feed.next())
+        self._feed.reprioritize(priority)
+        if self._target.follow(self._updates):
+            self._publish(self._broadcast)
+        return Activity.WORKING
+
+    def close(self) -> None:
+        """It holds nothing that outlives it."""
+
+    def _update(self, batch: Batch) -> Tensor:
+        loss = self._loss(batch, self._online, self._target.network)
+        weighted = (loss.per_sample * batch.weight).mean()
+        self._optimizer.zero_grad()
+        weighted.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
+        self._optimizer.step()
+        self._updates += 1
+        self._figures = {"loss": weighted.detach(), "gradient_norm": norm, **loss.figures}
+        return loss.priority
+
+    def _check_in(self) -> Activity:
+        counts = Counts(samples=self._updates * self._settings.batch_size, updates=self._updates)
+        view = self._heartbeat.check_in(counts, self._checked_figures())
+        self._fleet_steps = view.totals.env_steps
+        if view.orders.stop:
+            self._publish(self._online, last=True)
+            return Activity.DONE
+        earned = self._limiter.updates_earned(view.totals)
+        if earned and not self._version:
+            self._online.encoder.fit(self._feed.observations(_NORMALIZING_OBSERVATIONS))
+            self._target.copy_online()
+            self._publish(self._broadcast)
+        self._feed.advance(earned)
+        return Activity.WAITING if self._feed.drained else Activity.WORKING
+
+    def _checked_figures(self) -> dict[str, float]:
+        figures = {name: float(value) for name, value in self._figures.items()}
+        if not all(map(math.isfinite, figures.values())):
+            raise FloatingPointError(
+                f"Learning diverged by update {self._updates}: {figures}. "
+                "Lower learner.learning_rate, or scale the rewards down."
+            )
+        return figures
+
+    def _publish(self, network: QNetwork, *, last: bool = False) -> None:
+        self._checked_figures()  # weights that have diverged must not replace good ones
+        self._version += 1
+        self._board.publish_weights(
+            Weights(self._version, self._fleet_steps, self._updates, last, network.dump_weights())
+        )
