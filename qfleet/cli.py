@@ -1,0 +1,143 @@
+"""The command line. Each command imports what it needs, so `--help` is instant."""
+
+import json
+import shlex
+import signal
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from qfleet.core.errors import BadInputError, RunFailedError
+
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Distributed deep Q-learning. Try: qfleet train CartPole-v1",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(metavar: str, text: str, *names: str, **extra: Any) -> Any:
+    """Values arrive as text, and the settings read them: `1e6` works here as it does there."""
+    return typer.Option(*names, metavar=metavar, help=text, **extra)
+
+
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="TARGET", help="An Atari game (pong), a Gymnasium id (CartPole-v1) or a .toml file."
+    ),
+]
+Assignments = Annotated[
+    list[str] | None, _option("KEY=VALUE", "Change a setting. May be repeated.", "--set")
+]
+
+
+@app.command()
+def train(
+    target: Target,
+    steps: Annotated[str | None, _option("N", "Stop after this many agent steps.")] = None,
+    updates: Annotated[str | None, _option("N", "Stop after this many updates.")] = None,
+    duration: Annotated[str | None, _option("T", "Stop after 90s, 10m, 2h.", "--time")] = None,
+    score: Annotated[str | None, _option("X", "Stop at this evaluation score.")] = None,
+    actors: Annotated[str | None, _option("N", "How many actors.")] = None,
+    shards: Annotated[str | None, _option("N", "How many replay shards.")] = None,
+    device: Annotated[str | None, _option("NAME", "auto, cpu, cuda[:N] or mps.")] = None,
+    redis: Annotated[
+        str | None, _option("URL", "Keep the board on Redis.", envvar="QFLEET_REDIS")
+    ] = None,
+    run_dir: Annotated[Path | None, _option("DIR", "Default: a new one under runs/.")] = None,
+    seed: Annotated[str | None, _option("N", "Default: 0.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Train an agent. The first limit that is reached ends the run."""
+    started_at = time.monotonic()
+    from qfleet.config.choices import from_options, read_assignments
+    from qfleet.config.resolve import resolve
+    from qfleet.launch import launch
+    from qfleet.run_directory import BEST
+    from qfleet.signals import StopSignals
+
+    options = from_options(
+        steps=steps,
+        updates=updates,
+        time=duration,
+        score=score,
+        actors=actors,
+        shards=shards,
+        device=device,
+        seed=seed,
+    )
+    job = resolve(target, read_assignments(assignments or []) | options)
+    with StopSignals() as signals:
+        run = launch(job, run_dir, redis, signals, started_at)
+    summary = run.summary
+    print(f"The run {summary.reason} after {summary.seconds:.0f} s.")
+    if not summary.updates:
+        print(f"Nothing was learned: the warm-up takes {job.settings.replay.warmup:,} steps.")
+    if (run.directory / BEST).exists():
+        command = [_own_command(), "eval", str(run.directory)]
+        command += ["--trust-code"] * (":" in job.task.name)
+        print(f"Score the best policy on fresh episodes:\n  {shlex.join(command)}")
+    if signals.received is signal.SIGINT:
+        raise typer.Exit(_INTERRUPTED)
+
+
+def _own_command() -> str:
+    """As it was typed, since a virtual environment need not be on PATH."""
+    typed = Path(sys.argv[0])
+    return str(typed) if typed.name == "qfleet" and not typed.is_absolute() else "qfleet"
+
+
+@app.command()
+def config(target: Target, assignments: Assignments = None) -> None:
+    """Print every setting that `train` would use, as TOML."""
+    from qfleet.config.choices import read_assignments, to_toml
+    from qfleet.config.resolve import resolve
+
+    print(to_toml(resolve(target, read_assignments(assignments or [])).settings), end="")
+
+
+@app.command("eval")
+def evaluate(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory or a policy file.")],
+    episodes: Annotated[str, _option("N", "How many episodes.")] = "30",
+    seed: Annotated[str, _option("N", "Which episodes.")] = "0",
+    latest: Annotated[bool, typer.Option("--latest", help="The last weights.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Import the code that the run names.")
+    ] = False,
+) -> None:
+    """Score a run's best policy on fresh episodes."""
+    from qfleet import api
+
+    scores = api.evaluate(run, episodes=episodes, seed=seed, latest=latest, trust_code=trust_code)
+    if as_json:
+        print(json.dumps(asdict(scores)))
+        return
+    print(
+        f"Mean return {scores.return_mean:g} over {scores.episodes} episodes (standard deviation "
+        f"{scores.return_std:.3g}, from {min(scores.returns):g} to {max(scores.returns):g})."
+    )
+    if scores.cut_short:
+        print(f"{scores.cut_short} of them were cut short by eval.max_episode_steps.")
+
+
+def main() -> None:
+    try:
+        app(prog_name="qfleet")
+    except BadInputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
+    except RunFailedError as error:
+        print(f"The run failed: {error}", file=sys.stderr)
+        sys.exit(_FAILED)

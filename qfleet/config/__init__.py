@@ -1,0 +1,1 @@
+"""From a TARGET and a few choices to every setting of a run."""

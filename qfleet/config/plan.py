@@ -1,0 +1,70 @@
+"""The one plan: sizes actors, shards, threads, vectors, chunks and fetches from the hardware."""
+
+import math
+
+from qfleet.config.choices import Choices
+from qfleet.config.hardware import Hardware
+from qfleet.core.settings import Settings
+from qfleet.core.spaces import Spaces
+
+# Rough microseconds on one core. Only their ratios matter, and they are fixed rather than timed
+# so that one machine always gets one plan.
+_SAMPLE_COST = {"nature": 260, "small": 110, "mlp": 6, "linear": 3}
+_IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
+_GPU_SPEEDUP = 20
+_FETCH_COST = 100_000  # the work that one fetch should bring, beside a call's 2,000 or so
+
+_MOST_THREADS = 8  # a minibatch does not split further with any gain
+_ACTORS_PER_SHARD = 16
+_IMAGE_ENVS, _VECTOR_ENVS = 32, 8  # in the whole fleet, while it is small
+_LEAST_ENVS_PER_ACTOR = 8  # smaller batches waste inference
+_CHUNK_STEPS, _LEAST_CHUNK_STEPS = 64, 8
+_INLINE_EVAL_STEPS = {True: 250_000, False: 10_000}  # by whether observations are images
+
+
+def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware) -> Choices:
+    """Choices for whatever is not `given`. The torso and the device must be settled."""
+    image, inline = spaces.image is not None, settings.runtime == "inline"
+    on_cpu = settings.learner.device == "cpu"
+    sample_cost = _SAMPLE_COST[settings.network.torso] / (1 if on_cpu else _GPU_SPEEDUP)
+    learning = sample_cost * settings.replay.samples_per_insert
+    acting = _IMAGE_STEP_COST if image else _VECTOR_STEP_COST
+
+    # Each side gets its share of the cores, rounded up: the limiter idles whichever has too much.
+    threads = 1
+    if on_cpu and image:
+        share = 1.0 if inline else learning / (learning + acting)
+        threads = min(math.ceil(hardware.cores * share), _MOST_THREADS)
+    threads = given.get("learner.threads", threads)
+    actors = min(math.ceil(threads * acting / learning), hardware.cores - (0 if on_cpu else 2))
+    actors = given.get("fleet.actors", 1 if inline else max(actors, 1))
+
+    # A round of chunks stays small beside the warm-up, or the first update would come late and
+    # the replay ratio would swing. Vectors shrink first, then chunks; then the warm-up grows.
+    warmup = given.get("replay.warmup", min(settings.replay.warmup, settings.replay.capacity // 2))
+    room = max(warmup // 4, 1)
+    envs = max((_IMAGE_ENVS if image else _VECTOR_ENVS) // actors, _LEAST_ENVS_PER_ACTOR)
+    envs = given.get("fleet.envs_per_actor", _clamp(room // (actors * 32), 1, envs))
+    chunk_steps = _clamp(room // (actors * envs), _LEAST_CHUNK_STEPS, _CHUNK_STEPS)
+    in_flight = actors * envs * given.get("fleet.chunk_steps", chunk_steps)
+
+    batch_size = settings.learner.batch_size
+    most_batches = min(room * settings.replay.samples_per_insert / batch_size, 64)
+    planned: Choices = {
+        "learner.threads": threads,
+        "learner.batches_per_fetch": _clamp(
+            _FETCH_COST * threads / (sample_cost * batch_size), 1, most_batches
+        ),
+        "fleet.actors": actors,
+        "fleet.shards": math.ceil(actors / _ACTORS_PER_SHARD),
+        "fleet.envs_per_actor": envs,
+        "fleet.chunk_steps": chunk_steps,
+        "replay.warmup": _clamp(max(warmup, 2 * in_flight), 1, settings.replay.capacity // 2),
+    }
+    if inline:  # a share of the CPU would not be repeatable
+        planned["eval.every_steps"] = _INLINE_EVAL_STEPS[image]
+    return planned
+
+
+def _clamp(value: float, least: int, most: float) -> int:
+    return max(int(min(value, most)), least)

@@ -1,0 +1,42 @@
+"""Decides when a score has been reached, and when it is worth an early look."""
+
+import math
+from statistics import stdev
+
+from qfleet.core.board.messages import Evaluation
+
+_LEAST_EPISODES = 10
+_STANDARD_ERRORS = 2
+_IN_A_ROW = 3
+
+
+class Goal:
+    """A run that stopped at its first lucky evaluation would ship a policy below its score.
+
+    So the mean must clear the score by two standard errors. A score at the very limit of what the
+    task allows might never be cleared so; three evaluations in a row that reach it also do.
+    """
+
+    def __init__(self, score: float) -> None:
+        self._score = score
+        self._in_a_row = 0
+        self._worst_training = math.inf
+        self._last_look = -math.inf
+
+    def met_by(self, evaluation: Evaluation) -> bool:
+        returns = evaluation.returns
+        if len(returns) < _LEAST_EPISODES or evaluation.mean < self._score:
+            self._in_a_row = 0
+            return False
+        self._in_a_row += 1
+        margin = _STANDARD_ERRORS * stdev(returns) / math.sqrt(len(returns))
+        return evaluation.mean - margin >= self._score or self._in_a_row >= _IN_A_ROW
+
+    def worth_a_look(self, training_return: float) -> bool:
+        """True at each marked new high within the last tenth of the way to the score."""
+        self._worst_training = min(self._worst_training, training_return)
+        way = self._score - self._worst_training
+        if training_return <= max(self._score - way / 10, self._last_look + abs(way) / 50):
+            return False
+        self._last_look = training_return
+        return True

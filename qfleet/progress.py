@@ -1,0 +1,119 @@
+"""What a person sees of a run: a live display on a terminal, and plain lines elsewhere."""
+
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from qfleet.config.resolve import Job
+from qfleet.core.settings import LimitSettings
+from qfleet.summary import Summary
+
+_LINE_SECONDS = 10
+
+
+def describe(job: Job) -> str:
+    """What was chosen, and when the run will stop."""
+    s = job.settings
+    fleet, learner, replay = s.fleet, s.learner, s.replay
+    traits = [
+        f"{s.network.torso} torso",
+        *(["dueling"] if s.network.dueling else []),
+        *(["double"] if s.algorithm.double else []),
+        f"{s.algorithm.n_step}-step returns",
+        f"batch {learner.batch_size}",
+    ]
+    limits = {
+        "an evaluation score of {:g}": s.limits.score,
+        "{:,} steps": s.limits.steps,
+        "{:,} updates": s.limits.updates,
+        "{:g} seconds": s.limits.seconds,
+    }
+    rows = {
+        "Task": f"{s.env.id}, {_many(job.task.spaces.actions.count, 'action')}, seed {s.seed}",
+        "Fleet": f"{_many(fleet.actors, 'actor')} × {_many(fleet.envs_per_actor, 'environment')}, "
+        f"{_many(fleet.shards, 'shard')}, {s.runtime} runtime, {_many(job.hardware.cores, 'core')}",
+        "Learner": f"{learner.device}, {learner.precision}, {_many(learner.threads, 'thread')}; "
+        + ", ".join(traits),
+        "Replay": f"{replay.capacity:,} transitions, "
+        f"{'prioritised' if replay.alpha else 'uniform'}, warm-up {replay.warmup:,}, "
+        f"{replay.samples_per_insert:g} samples per step",
+        "Stops": "at "
+        + " or ".join(form.format(limit) for form, limit in limits.items() if limit is not None),
+    }
+    return "\n".join(f"{name:8} {text}" for name, text in rows.items())
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _figures(summary: Summary) -> dict[str, str]:
+    def show(value: float | None, form: str) -> str:
+        return "-" if value is None else format(value, form)
+
+    minutes, seconds = divmod(int(summary.seconds), 60)
+    return {
+        "time": f"{minutes}:{seconds:02}",
+        "steps": f"{summary.env_steps:,}",
+        "steps/s": show(summary.steps_per_second, ",.0f"),
+        "updates": f"{summary.updates:,}",
+        "epsilon": show(summary.epsilon, ".2f"),
+        "return": show(summary.return_mean, ",.4g"),
+        "eval": show(summary.eval_return_mean, ",.4g"),
+        "best": show(summary.best_eval_return_mean, ",.4g"),
+    }
+
+
+def _fraction_done(summary: Summary, limits: LimitSettings) -> float | None:
+    pairs = [
+        (summary.env_steps, limits.steps),
+        (summary.updates, limits.updates),
+        (summary.seconds, limits.seconds),
+    ]
+    return max((done / limit for done, limit in pairs if limit), default=None)
+
+
+class Progress:
+    def __init__(self, limits: LimitSettings, *, quiet: bool) -> None:
+        self._limits = limits
+        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._live = None
+        if self._console.is_interactive and not quiet:
+            self._live = Live(console=self._console, auto_refresh=False)
+        self._next_line = 0.0
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(message, soft_wrap=True)
+
+    def show(self, summary: Summary) -> None:
+        figures = _figures(summary)
+        if self._live:
+            self._live.update(self._panel(summary, figures), refresh=True)
+        elif summary.reason or (summary.state == "running" and summary.seconds >= self._next_line):
+            self._next_line = summary.seconds + _LINE_SECONDS
+            self.say("  ".join(f"{name} {value}" for name, value in figures.items()))
+
+    def _panel(self, summary: Summary, figures: dict[str, str]) -> Group:
+        table = Table(box=None, header_style="dim", pad_edge=False)
+        for name in figures:
+            table.add_column(name, justify="right")
+        table.add_row(*figures.values())
+        status = Table.grid(padding=(0, 2))
+        cells: list[RenderableType] = [Text(summary.state, style="bold")]
+        if (done := _fraction_done(summary, self._limits)) is not None:
+            cells += [ProgressBar(1, done, width=48), f"{min(done, 1):.0%}"]
+        status.add_row(*cells)
+        return Group(Text(), table, status)

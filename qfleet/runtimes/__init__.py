@@ -1,0 +1,18 @@
+"""Runtimes: they put the roles somewhere and keep them stepping. They hold no training logic."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from qfleet.core.board import Board
+from qfleet.replay_service.links import ShardLink
+
+
+class Runtime(Protocol):
+    @property
+    def board(self) -> Board: ...
+
+    @property
+    def shards(self) -> Sequence[ShardLink]: ...
+
+    def advance(self) -> None:
+        """Let the roles work for a moment. Raises RunFailedError if one has failed."""

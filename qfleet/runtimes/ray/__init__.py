@@ -1,0 +1,1 @@
+"""The Ray runtime: a process for each role."""

@@ -1,0 +1,82 @@
+"""The Ray actors that roles live in. This module must not load PyTorch: shards import it."""
+
+import faulthandler
+import os
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ray import cloudpickle
+
+from qfleet.core import linux
+from qfleet.core.board.heartbeat import Heartbeat
+from qfleet.core.board.messages import Activity
+from qfleet.core.protocols import Role
+from qfleet.runtimes.ray.local import set_environment
+
+# A waiting role asks again after a pause that grows, so it oversleeps by half its wait at most.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.01, 0.25, 1.5
+
+
+@dataclass(frozen=True)
+class Process:
+    """How to set up a role's process."""
+
+    log: Path
+    environment: Mapping[str, str | None]
+
+    def set_up(self) -> None:
+        set_environment(self.environment)
+        linux.keep_freed_memory()
+        if self.log.parent.is_dir():  # it is on the supervisor's machine
+            with self.log.open("ab") as file:
+                os.dup2(file.fileno(), 1)
+                os.dup2(file.fileno(), 2)
+            faulthandler.enable(2)
+
+
+class Server:
+    """Holds a shard or the board, and answers calls one at a time."""
+
+    def __init__(self, process: Process, build: Callable[[], object]) -> None:
+        process.set_up()
+        self._served = build()
+
+    def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._served, method)(*args, **kwargs)
+
+
+class Worker:
+    """Runs one role's work loop."""
+
+    def __init__(self, process: Process) -> None:
+        process.set_up()
+
+    def run(self, pickled_build: bytes, threads: int) -> None:
+        """The builder comes pickled because it loads PyTorch, which reads the environment."""
+        import torch
+
+        torch.set_num_threads(threads)
+        try:
+            work(*cloudpickle.loads(pickled_build)())
+        except Exception:
+            traceback.print_exc()
+            raise
+
+
+def work(role: Role, heartbeat: Heartbeat) -> None:
+    pause = _FIRST_PAUSE_SECONDS
+    try:
+        while (activity := role.step()) is not Activity.DONE:
+            if activity is Activity.WAITING:
+                time.sleep(pause)
+                pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
+            else:
+                pause = _FIRST_PAUSE_SECONDS
+            heartbeat.beat(activity)
+    finally:
+        role.close()
+    heartbeat.beat(Activity.DONE)

@@ -1,0 +1,146 @@
+"""The supervisor: watches a run, keeps its files, and ends it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from qfleet.core.board.messages import Evaluation, Orders
+from qfleet.core.errors import RunFailedError
+from qfleet.core.settings import Settings
+from qfleet.goal import Goal
+from qfleet.replay_service.client import shard_statuses
+from qfleet.run_directory import BEST, LATEST, RunDirectory
+from qfleet.runtimes import Runtime
+from qfleet.runtimes.wiring import limiter, working_roles
+from qfleet.signals import StopSignals
+from qfleet.summary import State, Summary, Tally
+from qfleet.watchdog import Watchdog
+
+_SUMMARY_SECONDS = 2.0
+_SAVE_SECONDS = 30.0
+_GRACE_SECONDS = 20.0  # after a signal: schedulers commonly kill at 30
+
+
+class Supervisor:
+    def __init__(
+        self,
+        settings: Settings,
+        directory: RunDirectory,
+        signals: StopSignals,
+        started_at: float,
+        on_summary: Callable[[Summary], None],
+        on_message: Callable[[str], None],
+    ) -> None:
+        self._settings, self._directory, self._signals = settings, directory, signals
+        self._on_summary, self._on_message = on_summary, on_message
+        self._tally = Tally(started_at)
+        self._names = [f"{role} {index}" for role, index in working_roles(settings)]
+        self._watchdog = Watchdog(self._names, settings.fleet.silence_seconds, self._tally.seconds)
+        self._limiter = limiter(settings)
+        self._goal = None if settings.limits.score is None else Goal(settings.limits.score)
+        self._winner: Evaluation | None = None
+        self._orders = Orders()
+        self._next_summary = self._next_save = 0.0
+        self.record("starting")
+
+    def run(self, runtime: Runtime) -> tuple[State, str]:
+        """Returns how the run ended and why, with its weights saved."""
+        try:
+            while (reason := self._reason_to_end()) is None:
+                self._tick(runtime)
+            if self._running and not self._winner:
+                self._on_message(f"Ending: {reason}. Saving and evaluating the last weights.")
+                self._wind_down(runtime)
+            self._tally.shards = shard_statuses(runtime.shards)
+        except RunFailedError:
+            if not self._signals.received:  # a signal to the process group ends the roles too
+                raise
+        if self._signals.received and not self._winner:
+            return "stopped", f"stopped by {self._signals.received.name}"
+        assert reason is not None
+        return "finished", reason
+
+    def record(self, state: State, reason: str | None = None) -> Summary:
+        summary = self._tally.summary(state, reason)
+        self._directory.write_summary(summary)
+        self._on_summary(summary)
+        return summary
+
+    @property
+    def _running(self) -> bool:
+        return len(self._tally.reports) == len(self._names)
+
+    def _reason_to_end(self) -> str | None:
+        limits, totals = self._settings.limits, self._tally.totals
+        if self._winner:
+            return f"reached a score of {limits.score:g}"
+        if self._signals.received:
+            return f"got {self._signals.received.name}"
+        if not self._running:
+            return None
+        if limits.seconds and self._tally.seconds >= limits.seconds:
+            return f"reached {limits.seconds:g} seconds"
+        if limits.updates and totals.updates >= limits.updates:
+            return f"reached {limits.updates:,} updates"
+        if self._tally.done("actor") and totals.updates >= self._limiter.updates_earned(totals):
+            return f"reached {limits.steps:,} steps"
+        return None
+
+    def _wind_down(self, runtime: Runtime) -> None:
+        self._give(runtime, replace(self._orders, stop=True))
+        deadline = math.inf
+        for role in ("learner", "actor", "evaluator"):
+            while not self._tally.done(role) and self._tally.seconds < deadline:
+                self._tick(runtime)
+                if self._signals.received:
+                    deadline = min(deadline, self._tally.seconds + _GRACE_SECONDS)
+            if role == "learner":
+                self._save_latest(runtime)
+        if not self._tally.done("evaluator"):
+            self._on_message("There was no time to evaluate them: use `qfleet eval --latest`.")
+
+    def _tick(self, runtime: Runtime) -> None:
+        runtime.advance()
+        reports, evaluations = runtime.board.collect()
+        tally = self._tally
+        tally.take(reports)
+        self._watchdog.check(tally.reports, tally.seconds)
+        for evaluation in evaluations:
+            if not self._winner:
+                self._take_evaluation(evaluation)
+        training = tally.return_mean
+        if self._goal and training is not None and self._goal.worth_a_look(training):
+            asked = self._orders.evaluations_asked + 1
+            self._give(runtime, replace(self._orders, evaluations_asked=asked))
+        if tally.seconds >= self._next_save and tally.totals.updates and not self._winner:
+            self._next_save = tally.seconds + _SAVE_SECONDS
+            self._save_latest(runtime)
+        if tally.seconds >= self._next_summary:
+            self._next_summary = tally.seconds + _SUMMARY_SECONDS
+            tally.shards = shard_statuses(runtime.shards)
+            self.record("running" if self._running else "starting")
+
+    def _take_evaluation(self, evaluation: Evaluation) -> None:
+        tally, weights = self._tally, evaluation.weights
+        self._directory.write_evaluation(evaluation, round(tally.seconds, 3))
+        tally.eval_return_mean = evaluation.mean
+        if self._goal and not self._orders.stop and self._goal.met_by(evaluation):
+            self._winner = evaluation  # the run ends on these weights, whatever came after them
+            self._directory.write_policy(LATEST, weights)
+        best = tally.best_eval_return_mean
+        if best is None or evaluation.mean >= best or self._winner:
+            tally.best_eval_return_mean = evaluation.mean
+            self._directory.write_policy(BEST, weights)
+        if cut := sum(episode.cut_short for episode in evaluation.episodes):
+            self._directory.log(f"{cut} evaluation episodes hit eval.max_episode_steps.")
+
+    def _save_latest(self, runtime: Runtime) -> None:
+        """Until something has been evaluated, the latest weights are also the best there are."""
+        if weights := runtime.board.weights():
+            self._directory.write_policy(LATEST, weights)
+            if self._tally.best_eval_return_mean is None:
+                self._directory.write_policy(BEST, weights)
+
+    def _give(self, runtime: Runtime, orders: Orders) -> None:
+        self._orders = orders
+        runtime.board.give_orders(orders)
