@@ -55,5 +55,5 @@ def _import(module: str) -> None:
     except Exception as error:
         raise BadInputError(
             f"Cannot import {module!r}: {type(error).__name__}: {error}\n"
-            "In package:Id-v0, the package must be installed or on PYTHONPATH."
+            "In package:Id-v0, the package must be installed, on PYTHONPATH or in this folder."
         ) from error

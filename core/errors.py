@@ -1,7 +1,9 @@
 """The two ways a command fails, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BadInputError(ValueError):
@@ -17,3 +19,14 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+@contextmanager
+def blamed_on(role: str) -> Iterator[None]:
+    """An error inside becomes this role's failure, unless it only passes on another's."""
+    try:
+        yield
+    except RunFailedError:
+        raise
+    except Exception as error:
+        raise RunFailedError(f"{role} failed:\n{traceback.format_exc()}") from error

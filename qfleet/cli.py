@@ -133,6 +133,7 @@ def evaluate(
 
 
 def main() -> None:
+    sys.path.append(str(Path.cwd()))  # for package:Id-v0; last, so that it shadows nothing
     try:
         app(prog_name="qfleet")
     except BadInputError as error:

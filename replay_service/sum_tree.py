@@ -41,4 +41,5 @@ class SumTree:
             go_right = (remaining >= left) & (self._nodes[nodes + 1] > 0)
             remaining -= left * go_right
             nodes += go_right
-        return nodes - self._first_leaf
+        nodes -= self._first_leaf
+        return nodes

@@ -9,7 +9,7 @@ from qfleet.core.spaces import Spaces
 
 # Rough microseconds on one core. Only their ratios matter, and they are fixed rather than timed
 # so that one machine always gets one plan.
-_SAMPLE_COST = {"nature": 260, "small": 110, "mlp": 6, "linear": 3}
+_SAMPLE_COST = {"nature": 320, "small": 150, "mlp": 8, "linear": 3}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
 _GPU_SPEEDUP = 20
 _FETCH_COST = 100_000  # the work that one fetch should bring, beside a call's 2,000 or so
@@ -30,13 +30,13 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     learning = sample_cost * settings.replay.samples_per_insert
     acting = _IMAGE_STEP_COST if image else _VECTOR_STEP_COST
 
-    # Each side gets its share of the cores, rounded up: the limiter idles whichever has too much.
+    # Each side gets its share of the cores, and the limiter idles whichever has too much.
     threads = 1
     if on_cpu and image:
         share = 1.0 if inline else learning / (learning + acting)
-        threads = min(math.ceil(hardware.cores * share), _MOST_THREADS)
+        threads = _clamp(round(hardware.cores * share), 1, _MOST_THREADS)
     threads = given.get("learner.threads", threads)
-    actors = min(math.ceil(threads * acting / learning), hardware.cores - (0 if on_cpu else 2))
+    actors = min(round(threads * acting / learning), hardware.cores - (0 if on_cpu else 2))
     actors = given.get("fleet.actors", 1 if inline else max(actors, 1))
 
     # A round of chunks stays small beside the warm-up, or the first update would come late and

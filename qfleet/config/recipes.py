@@ -12,6 +12,8 @@ _IMAGES: Choices = {
     "exploration.epsilon_end": 0.01,
     "exploration.decay_steps": 50_000,
     "learner.target_sync_updates": 100,
+    "learner.target_tau": 0.02,  # an average of recent networks plays far better than any one
+    "replay.capacity": 400_000,
     "replay.warmup": 10_000,
     "replay.samples_per_insert": 2,
     "replay.alpha": 0.5,

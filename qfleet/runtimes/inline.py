@@ -1,7 +1,6 @@
 """The inline runtime: every role in this process, on a fixed schedule, repeatable bit for bit."""
 
 import tempfile
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import Activity
-from qfleet.core.errors import RunFailedError
+from qfleet.core.errors import blamed_on
 from qfleet.replay_service.links import DirectLink
 from qfleet.runtimes.wiring import Wiring, shard_builders, working_roles
 
@@ -30,28 +29,20 @@ class InlineRuntime:
         }
         self._working = {}
         for name, index in working_roles(settings):
-            with _blamed_on(name, index):
+            with blamed_on(f"{name} {index}"):
                 role, heartbeat = wiring.build(name, index)
             cleanup.callback(role.close)
             self._working[name, index] = role, heartbeat
 
     def advance(self) -> None:
         for (name, index), (role, heartbeat) in list(self._working.items()):
-            with _blamed_on(name, index):
+            with blamed_on(f"{name} {index}"):
                 for _ in range(self._steps_per_turn[name]):
                     if (activity := role.step()) is not Activity.WORKING:
                         break
                 heartbeat.beat(activity)
             if activity is Activity.DONE:
                 del self._working[name, index]
-
-
-@contextmanager
-def _blamed_on(role: str, index: int) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise RunFailedError(f"{role} {index} failed:\n{traceback.format_exc()}") from error
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import faulthandler
 import os
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from ray import cloudpickle
 from qfleet.core import linux
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import Activity
+from qfleet.core.errors import blamed_on
 from qfleet.core.protocols import Role
 from qfleet.runtimes.ray.local import set_environment
 
@@ -25,6 +25,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.01, 0.25, 1.5
 class Process:
     """How to set up a role's process."""
 
+    name: str
     log: Path
     environment: Mapping[str, str | None]
 
@@ -43,10 +44,12 @@ class Server:
 
     def __init__(self, process: Process, build: Callable[[], object]) -> None:
         process.set_up()
+        self._name = process.name
         self._served = build()
 
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._served, method)(*args, **kwargs)
+        with blamed_on(self._name):
+            return getattr(self._served, method)(*args, **kwargs)
 
 
 class Worker:
@@ -54,17 +57,15 @@ class Worker:
 
     def __init__(self, process: Process) -> None:
         process.set_up()
+        self._name = process.name
 
     def run(self, pickled_build: bytes, threads: int) -> None:
         """The builder comes pickled because it loads PyTorch, which reads the environment."""
         import torch
 
         torch.set_num_threads(threads)
-        try:
+        with blamed_on(self._name):
             work(*cloudpickle.loads(pickled_build)())
-        except Exception:
-            traceback.print_exc()
-            raise
 
 
 def work(role: Role, heartbeat: Heartbeat) -> None:

@@ -4,18 +4,27 @@ import logging
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import ray
 from ray._private import ray_constants
 
+from qfleet.runtimes.ray import undertaker
+
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
 PROXY_VARIABLES = ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY")
-_EXIT_SECONDS = 5
+_RAY_VARIABLES = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would starve the run
+}
 
 
 def set_environment(values: Mapping[str, str | None]) -> None:
@@ -29,46 +38,48 @@ def set_environment(values: Mapping[str, str | None]) -> None:
 @contextmanager
 def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
     """`gpu` is the index of the one GPU that Ray may use."""
-    before = dict(os.environ)
-    others = set(psutil.Process().children(recursive=True))
-    allows_clusters = ray_constants.ENABLE_RAY_CLUSTER
-    with socket.socket() as dead_end:
-        # Ray asks cloud metadata addresses who it is, even with statistics off. A proxy that
-        # refuses every connection ends that; holding its port keeps anyone from listening there.
-        dead_end.bind(("127.0.0.1", 0))
-        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
-        only_for_daemons = dict(zip(PROXY_VARIABLES, (proxy, proxy, None, None), strict=True))
+    with ExitStack() as cleanup:
+        before = dict(os.environ)
+        cleanup.callback(
+            lambda: set_environment({n: before.get(n) for n in {*before, *os.environ}})
+        )
+        os.environ.update(_RAY_VARIABLES)
+        # This process has read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER already, as it imported Ray.
+        clusters = ray_constants.ENABLE_RAY_CLUSTER
+        cleanup.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", clusters)
+        ray_constants.ENABLE_RAY_CLUSTER = False
+
+        for_daemons = _dead_end_proxy(cleanup.enter_context(socket.socket()))
         if gpu is not None:
             visible = before.get("CUDA_VISIBLE_DEVICES")
-            only_for_daemons["CUDA_VISIBLE_DEVICES"] = (
-                visible.split(",")[gpu] if visible else str(gpu)
+            for_daemons["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+        set_environment(for_daemons)
+        others = set(psutil.Process().children())
+        cleanup.callback(ray.shutdown)
+        with _keeping_sigterm_handler():
+            ray.init(
+                address="local",
+                num_cpus=processes,  # which is also how many workers Ray starts at once
+                num_gpus=int(gpu is not None),
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(scratch),
             )
-        set_environment(only_for_daemons)
-        os.environ.update(
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only, on Linux too
-            RAY_USAGE_STATS_ENABLED="0",
-            RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
-            RAY_worker_niceness="0",  # at Ray's 15, any other busy program would starve the run
-        )
-        ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable at import
-        try:
-            with _keeping_sigterm_handler():
-                ray.init(
-                    address="local",
-                    num_cpus=processes,  # which is also how many workers Ray starts at once
-                    num_gpus=int(gpu is not None),
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    _temp_dir=str(scratch),
-                    _skip_env_hook=True,
-                )
-            set_environment({name: before.get(name) for name in only_for_daemons})
+        set_environment({name: before.get(name) for name in for_daemons})
+        daemons = set(psutil.Process().children()) - others
+        with _leaving_nothing(next(d for d in daemons if d.name() == "raylet"), scratch):
             yield
-        finally:
-            _shut_down(others)
-            ray_constants.ENABLE_RAY_CLUSTER = allows_clusters
-            set_environment({name: before.get(name) for name in {*before, *os.environ}})
+
+
+def _dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
+    """Variables that send HTTP to a port which refuses it, for as long as the socket is held.
+
+    As it starts, Ray asks cloud metadata addresses where it is, even with statistics off.
+    """
+    unused.bind(("127.0.0.1", 0))
+    proxy = f"http://127.0.0.1:{unused.getsockname()[1]}"
+    return dict(zip(PROXY_VARIABLES, (proxy, proxy, None, None), strict=True))
 
 
 @contextmanager
@@ -82,15 +93,17 @@ def _keeping_sigterm_handler() -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
-def _shut_down(others: set[psutil.Process]) -> None:
+@contextmanager
+def _leaving_nothing(raylet: psutil.Process, scratch: Path) -> Iterator[None]:
     """`ray.shutdown` leaves workers and agents to notice by themselves, so see them out."""
-    started = []
-    for child in set(psutil.Process().children()) - others:
-        with suppress(psutil.NoSuchProcess):
-            if child.name() == "raylet":
-                started = child.children(recursive=True)
-    ray.shutdown()
-    for process in started:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    psutil.wait_procs(started, timeout=_EXIT_SECONDS)
+    script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
+    with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:
+        workers = raylet.children(recursive=True)
+        try:
+            yield
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                workers += raylet.children(recursive=True)
+            ray.shutdown()
+            undertaker.end(workers)
+            standby.kill()

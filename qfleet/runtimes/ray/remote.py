@@ -43,21 +43,11 @@ class Reply:
         try:
             return ray.get(self.ref, timeout=deadline)
         except RayTaskError as error:
-            if isinstance(error.cause, RunFailedError):  # it was only the first to notice
-                raise error.cause from None
-            raise RunFailedError(f"{name} failed:\n{_without_ray_frames(error)}") from None
+            raise RunFailedError(str(error.cause)) from None  # the host has named the culprit
         except GetTimeoutError:
             raise RunFailedError(f"{name} has not answered for {deadline:.0f} s.") from None
         except RayError as error:
             raise RunFailedError(f"{name} died.\n{self.remote.last_words() or error}") from None
-
-
-def _without_ray_frames(error: RayTaskError) -> str:
-    text: str = error.traceback_str
-    return (
-        "Traceback (most recent call last):\n"
-        + text[text.rfind("\n", 0, text.find("hosts.py")) + 1 :]
-    )
 
 
 class RemoteBoard:

@@ -61,11 +61,11 @@ class RayRuntime:
 
     def _start(self, role: str, index: int, host: type, *args: Any, gpus: int = 0) -> Remote:
         """Roles reserve no CPUs: the plan has shared the cores out, and none can stay pending."""
-        log = self._logs / f"{role}-{index}.log"
+        name, log = f"{role} {index}", self._logs / f"{role}-{index}.log"
         actor_class: Any = ray.remote(num_cpus=0, num_gpus=gpus)(host)
-        handle = actor_class.remote(Process(log, self._environment), *args)
+        handle = actor_class.remote(Process(name, log, self._environment), *args)
         self._cleanup.callback(ray.kill, handle)
-        return Remote(f"{role} {index}", handle, log, self._deadline_seconds)
+        return Remote(name, handle, log, self._deadline_seconds)
 
 
 @contextmanager

@@ -1,0 +1,30 @@
+"""A small process that clears up after a private Ray if the command is killed outright.
+
+Ray's daemons and workers die with the command, but the raylet's agents go on calling for them.
+It is run as a script, with the raylet's pid and Ray's folder, and acts when its input closes.
+"""
+
+import shutil
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+_EXIT_SECONDS = 5
+
+
+def end(processes: Iterable[psutil.Process]) -> None:
+    """psutil tells a process from a later one with the same pid."""
+    listed = list(processes)
+    for process in listed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(listed, timeout=_EXIT_SECONDS)
+
+
+if __name__ == "__main__":
+    agents = psutil.Process(int(sys.argv[1])).children(recursive=True)
+    sys.stdin.read()
+    end(agents)
+    shutil.rmtree(sys.argv[2], ignore_errors=True)
