@@ -68,8 +68,9 @@ class ImageEncoder(Encoder):
         super().__init__()
         self._layout = spaces.image
         self._flat = flat
+        self._is_stack = (spaces.image, spaces.shape[0], spaces.dtype) == ("chw", 4, "uint8")
         self.register_buffer("shift", torch.zeros(spaces.image_shape))
-        self.register_buffer("scale", torch.ones(spaces.image_shape))
+        self.register_buffer("scale", torch.ones(()))
 
     def fit(self, observations: Tensor) -> None:
         images = self._channels_last(observations).float()
@@ -80,8 +81,13 @@ class ImageEncoder(Encoder):
         self.shift.copy_(-scale * images.mean(dim=0).bfloat16())
 
     def forward(self, observations: Tensor, dtype: torch.dtype) -> Tensor:
-        images = self._channels_last(observations).to(dtype, copy=True)
-        torch.addcmul(self.shift.to(dtype), images, self.scale.to(dtype), out=images)
+        if self._is_stack and dtype == torch.bfloat16 and observations.is_cpu:
+            from qfleet.core.stack_kernel import normalize_stacks  # Numba takes a moment to load
+
+            images = normalize_stacks(observations, self.shift, self.scale)
+        else:
+            images = self._channels_last(observations).to(dtype, copy=True)
+            torch.addcmul(self.shift.to(dtype), images, self.scale.to(dtype), out=images)
         return images.flatten(1) if self._flat else images
 
     def _channels_last(self, images: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The forms that experience takes: chunks from actors, and samples for the learner."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,5 +47,20 @@ class Sample:
     action: Array
     reward: Array
     discount: Array
-    weight: Array  # for importance sampling; the largest is 1
+    weight: Array  # for importance sampling; the largest in a whole batch is 1
     frames: FrameTable
+
+    def rows(self, rows: Array | slice) -> "Sample":
+        return Sample(
+            self.keys[rows],
+            self.frame_ids[:, rows],
+            self.action[rows],
+            self.reward[rows],
+            self.discount[rows],
+            self.weight[rows],
+            self.frames,
+        )
+
+    def split(self, parts: int) -> list["Sample"]:
+        size = math.ceil(len(self.keys) / parts)
+        return [self.rows(slice(at, at + size)) for at in range(0, len(self.keys), size)]

@@ -24,6 +24,10 @@ class FrameTable:
     block_ids: Array  # ascending
     blocks: Array
 
+    def __getitem__(self, block_ids: Array) -> Array:
+        blocks: Array = self.blocks[self.block_ids.searchsorted(block_ids)]
+        return blocks
+
     @classmethod
     def join(cls, tables: Sequence["FrameTable"]) -> "FrameTable":
         """The tables must come in the order of their ids."""
@@ -44,7 +48,6 @@ class FrameCodec:
             fitting = _BLOCK_BYTES // spaces.frame_bytes
             self.frames_per_block = min(max(fitting, 1), _MOST_FRAMES_PER_BLOCK)
         self._compressor = zstandard.ZstdCompressor(level=1)
-        self._decompressor = zstandard.ZstdDecompressor()
 
     def pack(self, frames: Array) -> Array:
         """[n, *frame_shape] to an array of blocks. The last block is padded with zeros."""
@@ -65,22 +68,23 @@ class FrameCodec:
         spaces = self._spaces
         shape = (*frame_ids.shape[:2], *spaces.shape)
         if not self.compresses:
-            return table.blocks[table.block_ids.searchsorted(frame_ids)].reshape(shape)
+            return table[frame_ids].reshape(shape)
         stacks = np.empty((*frame_ids.shape, *spaces.frame_shape), spaces.dtype)
+        decompressor = zstandard.ZstdDecompressor()  # its own, since threads unpack side by side
         for start in range(0, frame_ids.shape[1], _UNPACK_TRANSITIONS):
             part = slice(start, start + _UNPACK_TRANSITIONS)
             wanted = self.blocks_of(frame_ids[:, part])
-            frames = self._decompress(table.blocks[table.block_ids.searchsorted(wanted)])
+            frames = self._decompress(decompressor, table[wanted])
             block, offset = np.divmod(frame_ids[:, part], self.frames_per_block)
             rows = wanted.searchsorted(block) * self.frames_per_block + offset
             for side in range(2):  # "clip" spares NumPy a temporary copy
                 frames.take(rows[side], axis=0, out=stacks[side, part], mode="clip")
         return stacks.reshape(shape)
 
-    def _decompress(self, blocks: Array) -> Array:
+    def _decompress(self, decompressor: zstandard.ZstdDecompressor, blocks: Array) -> Array:
         count = len(blocks) * self.frames_per_block
         frames = np.empty((count, *self._spaces.frame_shape), self._spaces.dtype)
-        reader = self._decompressor.stream_reader(b"".join(blocks), read_across_frames=True)
+        reader = decompressor.stream_reader(b"".join(blocks), read_across_frames=True)
         if reader.readinto(frames) != frames.nbytes:
             raise ValueError("A block of frames is shorter than it should be.")
         return frames

@@ -1,5 +1,7 @@
 """The Q-network: an encoder, a torso and a head."""
 
+from typing import Self
+
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -9,29 +11,29 @@ from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import Spaces
 from qfleet.core.torsos import build_torso, is_convolutional
 
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
 
 class QNetwork(nn.Module):
-    """Observations [n, *shape] to Q-values [n, actions].
+    """Observations [n, *shape] to Q-values [n, actions]."""
 
-    `precision` is the torso's. Weights and Q-values are always fp32: the gaps between actions are
-    too fine for bf16.
-    """
-
-    def __init__(self, spaces: Spaces, settings: NetworkSettings, precision: str = "fp32") -> None:
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         super().__init__()
-        self._bf16 = precision == "bf16"
+        self._torso_dtype = torch.float32
         self.encoder = build_encoder(spaces, flat=not is_convolutional(settings))
         self.torso, features = build_torso(settings, spaces)
         self.head = Head(features, spaces.actions.count, dueling=settings.dueling)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def rounded(self, precision: str) -> Self:
+        """Put the torso in this precision. The head stays in fp32: action gaps are too fine."""
+        self._torso_dtype = _DTYPES[precision]
+        self.torso.to(self._torso_dtype)
+        return self
+
     def forward(self, observations: Tensor) -> Tensor:
-        if self._bf16:
-            with torch.autocast(observations.device.type, torch.bfloat16):
-                features = self.torso(self.encoder(observations, torch.bfloat16)).float()
-        else:
-            features = self.torso(self.encoder(observations, torch.float32))
-        q: Tensor = self.head(features)
+        features = self.torso(self.encoder(observations, self._torso_dtype))
+        q: Tensor = self.head(features.float())
         return q
 
     def dump_weights(self) -> bytes:

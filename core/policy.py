@@ -16,7 +16,7 @@ class Policy:
     def __init__(self, spaces: Spaces, settings: NetworkSettings, precision: str = "fp32") -> None:
         self.spaces = spaces
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
-            self.network = QNetwork(spaces, settings, precision).requires_grad_(False)
+            self.network = QNetwork(spaces, settings).rounded(precision).requires_grad_(False)
 
     def act(self, observation: ArrayLike) -> int:
         """The best action for one observation, as the environment accepts it."""

@@ -48,7 +48,8 @@ class ExplorationSettings(Section):
 class LearnerSettings(Section):
     device: Annotated[str, AnyCase] = "auto"
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
-    threads: Annotated[Count, Field(le=1024)] = 1
+    slices: Annotated[Count, Field(le=64)] = 1  # of a batch, each on a thread of its own
+    threads: Annotated[Count, Field(le=1024)] = 1  # PyTorch's, for each slice
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
     learning_rate: Positive = 1e-3

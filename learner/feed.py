@@ -46,10 +46,10 @@ class Feed:
             self._in_flight = None
             self._request(batches_allowed)
 
-    def next(self) -> Batch:
+    def next(self) -> Sample:
         sample = self._arrived.popleft()
         self._served_keys.append(sample.keys)
-        return self._to_device(sample)
+        return sample
 
     def reprioritize(self, priority: Tensor) -> None:
         """For the batch last served. It stays on the device until it can ride on a fetch."""
@@ -58,7 +58,18 @@ class Feed:
     def observations(self, count: int) -> Tensor:
         """Some observations to look at. They do not count as samples."""
         [sample] = self._replay.sample(1, count).result()
-        return self._to_device(sample).observation
+        return self.to_device(sample).observation
+
+    def to_device(self, sample: Sample) -> Batch:
+        stacks = self._move(self._codec.unpack(sample.frames, sample.frame_ids))
+        return Batch(
+            observation=stacks[0],
+            action=self._move(sample.action).long(),
+            reward=self._move(sample.reward),
+            discount=self._move(sample.discount),
+            next_observation=stacks[1],
+            weight=self._move(sample.weight),
+        )
 
     def _request(self, batches_allowed: int) -> None:
         batches = min(batches_allowed - self._requested, self._settings.batches_per_fetch)
@@ -70,17 +81,6 @@ class Feed:
             self._served_keys, self._priorities = [], []
         self._in_flight = self._replay.sample(batches, self._settings.batch_size)
         self._requested += batches
-
-    def _to_device(self, sample: Sample) -> Batch:
-        stacks = self._move(self._codec.unpack(sample.frames, sample.frame_ids))
-        return Batch(
-            observation=stacks[0],
-            action=self._move(sample.action).long(),
-            reward=self._move(sample.reward),
-            discount=self._move(sample.discount),
-            next_observation=stacks[1],
-            weight=self._move(sample.weight),
-        )
 
     def _move(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

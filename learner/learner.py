@@ -8,12 +8,14 @@ from torch import Tensor
 from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import Activity, Counts, Weights
+from qfleet.core.experience import Sample
 from qfleet.core.network import QNetwork
 from qfleet.core.protocols import Limiter
 from qfleet.core.settings import LearnerSettings
-from qfleet.learner.batch import Batch
 from qfleet.learner.feed import Feed
+from qfleet.learner.gradients import Gradients
 from qfleet.learner.losses import LossFunction
+from qfleet.learner.precision import MixedNetwork
 from qfleet.learner.target import TargetNetwork
 
 _NORMALIZING_OBSERVATIONS = 1024
@@ -30,15 +32,24 @@ class Learner:
         board: Board,
         heartbeat: Heartbeat,
     ) -> None:
-        self._settings, self._online, self._loss = settings, online, loss
+        self._settings = settings
         self._feed, self._limiter = feed, limiter
         self._board, self._heartbeat = board, heartbeat
-        self._target = TargetNetwork(online, settings.target_sync_updates, settings.target_tau)
-        self._parameters = list(online.parameters())
+        self._online = MixedNetwork(online, settings.precision)
+        self._target = TargetNetwork(
+            online, settings.precision, settings.target_sync_updates, settings.target_tau
+        )
+        self._parameters: list[Tensor] = list(online.parameters())
+        self._gradients = Gradients(
+            self._online,
+            feed.to_device,
+            lambda batch: loss(batch, self._online.working, self._target.working),
+            settings.slices,
+        )
         self._optimizer = torch.optim.Adam(
             self._parameters, settings.learning_rate, eps=settings.adam_epsilon, fused=True
         )
-        self._broadcast = online if settings.broadcast == "online" else self._target.network
+        self._broadcast = online if settings.broadcast == "online" else self._target.exact
         self._updates = self._version = self._fleet_steps = 0
         self._figures: dict[str, Tensor] = {}  # on the device: reading one would wait for it
 
@@ -52,29 +63,28 @@ class Learner:
         return Activity.WORKING
 
     def close(self) -> None:
-        """It holds nothing that outlives it."""
+        self._gradients.close()
 
-    def _update(self, batch: Batch) -> Tensor:
-        loss = self._loss(batch, self._online, self._target.network)
-        weighted = (loss.per_sample * batch.weight).mean()
-        self._optimizer.zero_grad()
-        weighted.backward()
+    def _update(self, sample: Sample) -> Tensor:
+        priority, figures = self._gradients.compute(sample)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
         self._optimizer.step()
+        self._online.refresh()
         self._updates += 1
-        self._figures = {"loss": weighted.detach(), "gradient_norm": norm, **loss.figures}
-        return loss.priority
+        self._figures = {**figures, "gradient_norm": norm}
+        return priority
 
     def _check_in(self) -> Activity:
         counts = Counts(samples=self._updates * self._settings.batch_size, updates=self._updates)
         view = self._heartbeat.check_in(counts, self._checked_figures())
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop:
-            self._publish(self._online, last=True)
+            self._publish(self._online.exact, last=True)
             return Activity.DONE
         earned = self._limiter.updates_earned(view.totals)
         if earned and not self._version:
-            self._online.encoder.fit(self._feed.observations(_NORMALIZING_OBSERVATIONS))
+            self._online.exact.encoder.fit(self._feed.observations(_NORMALIZING_OBSERVATIONS))
+            self._online.refresh()
             self._target.copy_online()
             self._publish(self._broadcast)
         self._feed.advance(earned)

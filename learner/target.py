@@ -5,28 +5,31 @@ import copy
 import torch
 
 from qfleet.core.network import QNetwork
+from qfleet.learner.precision import MixedNetwork
 
 
-class TargetNetwork:
+class TargetNetwork(MixedNetwork):
     """With τ = 1, a copy every `period` updates. Below 1, Polyak averaging at every update."""
 
-    def __init__(self, online: QNetwork, period: int, tau: float) -> None:
-        self.network = copy.deepcopy(online).requires_grad_(False)
+    def __init__(self, online: QNetwork, precision: str, period: int, tau: float) -> None:
+        super().__init__(copy.deepcopy(online).requires_grad_(False), precision)
         self._online = online
         self._period = period
         self._tau = tau
 
     def copy_online(self) -> None:
-        self.network.load_state_dict(self._online.state_dict())
+        self.exact.load_state_dict(self._online.state_dict())
+        self.refresh()
 
     def follow(self, updates: int) -> bool:
         """Call after each update. True when there is a new version to publish."""
         due = updates % self._period == 0
         if self._tau < 1:
             with torch.no_grad():
-                pairs = zip(self.network.parameters(), self._online.parameters(), strict=True)
+                pairs = zip(self.exact.parameters(), self._online.parameters(), strict=True)
                 for own, online in pairs:
                     own.lerp_(online, self._tau)
+            self.refresh()
         elif due:
             self.copy_online()
         return due

@@ -19,6 +19,7 @@ def describe(job: Job) -> str:
     """What was chosen, and when the run will stop."""
     s = job.settings
     fleet, learner, replay = s.fleet, s.learner, s.replay
+    threads = learner.slices * learner.threads
     traits = [
         f"{s.network.torso} torso",
         *(["dueling"] if s.network.dueling else []),
@@ -36,7 +37,7 @@ def describe(job: Job) -> str:
         "Task": f"{s.env.id}, {_many(job.task.spaces.actions.count, 'action')}, seed {s.seed}",
         "Fleet": f"{_many(fleet.actors, 'actor')} × {_many(fleet.envs_per_actor, 'environment')}, "
         f"{_many(fleet.shards, 'shard')}, {s.runtime} runtime, {_many(job.hardware.cores, 'core')}",
-        "Learner": f"{learner.device}, {learner.precision}, {_many(learner.threads, 'thread')}; "
+        "Learner": f"{learner.device}, {learner.precision}, {_many(threads, 'thread')}; "
         + ", ".join(traits),
         "Replay": f"{replay.capacity:,} transitions, "
         f"{'prioritised' if replay.alpha else 'uniform'}, warm-up {replay.warmup:,}, "

@@ -1,7 +1,7 @@
 """Makes any number of shards look like one replay memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -94,17 +94,14 @@ class ReplayClient:
         # (N · P)^-β, where N cancels as each batch is divided by its largest.
         weights = (shares[keys // IDS_PER_SHARD] * within_shard) ** -self._beta
         transitions = np.concatenate([draw.transitions for draw in draws])
-        frame_ids = stack_ids(transitions, self._stack)
-        frames = FrameTable.join([draw.frames for draw in draws])
-        return [
-            Sample(
-                keys=keys[rows],
-                frame_ids=frame_ids[:, rows],
-                action=transitions["action"][rows],
-                reward=transitions["reward"][rows],
-                discount=transitions["discount"][rows],
-                weight=(weights[rows] / weights[rows].max()).astype(np.float32),
-                frames=frames,
-            )
-            for rows in self._rng.permutation(len(keys)).reshape(batches, -1)
-        ]
+        drawn = Sample(
+            keys,
+            stack_ids(transitions, self._stack),
+            transitions["action"],
+            transitions["reward"],
+            transitions["discount"],
+            weights.astype(np.float32),
+            FrameTable.join([draw.frames for draw in draws]),
+        )
+        samples = map(drawn.rows, self._rng.permutation(len(keys)).reshape(batches, -1))
+        return [replace(sample, weight=sample.weight / sample.weight.max()) for sample in samples]

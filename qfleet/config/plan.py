@@ -12,7 +12,7 @@ from qfleet.core.spaces import Spaces
 _SAMPLE_COST = {"nature": 320, "small": 150, "mlp": 8, "linear": 3}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
 _GPU_SPEEDUP = 20
-_FETCH_COST = 100_000  # the work that one fetch should bring, beside a call's 2,000 or so
+_FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
 
 _MOST_THREADS = 8  # a minibatch does not split further with any gain
 _ACTORS_PER_SHARD = 16
@@ -31,13 +31,16 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     acting = _IMAGE_STEP_COST if image else _VECTOR_STEP_COST
 
     # Each side gets its share of the cores, and the limiter idles whichever has too much.
-    threads = 1
+    learner_cores = 1
     if on_cpu and image:
         share = 1.0 if inline else learning / (learning + acting)
-        threads = _clamp(round(hardware.cores * share), 1, _MOST_THREADS)
-    threads = given.get("learner.threads", threads)
-    actors = min(round(threads * acting / learning), hardware.cores - (0 if on_cpu else 2))
-    actors = given.get("fleet.actors", 1 if inline else max(actors, 1))
+        learner_cores = _clamp(round(hardware.cores * share), 1, _MOST_THREADS)
+    actor_cores = hardware.cores - (0 if on_cpu else 2)
+    actors = _clamp(round(learner_cores * acting / learning), 1, actor_cores)
+    actors = given.get("fleet.actors", 1 if inline else actors)
+    crowded = not inline and learner_cores + actors > hardware.cores
+    sliced = crowded and learner_cores > 1 and "learner.threads" not in given
+    slices = given.get("learner.slices", 2 if sliced else 1)
 
     # A round of chunks stays small beside the warm-up, or the first update would come late and
     # the replay ratio would swing. Vectors shrink first, then chunks; then the warm-up grows.
@@ -51,9 +54,10 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     batch_size = settings.learner.batch_size
     most_batches = min(room * settings.replay.samples_per_insert / batch_size, 64)
     planned: Choices = {
-        "learner.threads": threads,
+        "learner.slices": slices,
+        "learner.threads": max(learner_cores // slices, 1),
         "learner.batches_per_fetch": _clamp(
-            _FETCH_COST * threads / (sample_cost * batch_size), 1, most_batches
+            _FETCH_COST * learner_cores / (sample_cost * batch_size), 1, most_batches
         ),
         "fleet.actors": actors,
         "fleet.shards": math.ceil(actors / _ACTORS_PER_SHARD),

@@ -100,7 +100,7 @@ class Wiring:
         device = torch.device(self.device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            online = QNetwork(spaces, settings.network, settings.learner.precision).to(device)
+            online = QNetwork(spaces, settings.network).to(device)
         return Learner(
             settings.learner,
             online,

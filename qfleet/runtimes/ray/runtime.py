@@ -33,8 +33,6 @@ class RayRuntime:
         # Half, so that a stuck shard is blamed before those who wait for it fall silent.
         self._deadline_seconds = settings.fleet.silence_seconds / 2
         self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
-        # The learner's threads share cores with the actors, so they must sleep rather than spin.
-        self._environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
 
         self.board = board or cast(
             Board, RemoteBoard(self._start("board", 0, Server, EmbeddedBoard))

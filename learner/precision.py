@@ -1,0 +1,28 @@
+"""Mixed precision: weights are kept and updated in fp32, and a rounded copy does the sums."""
+
+import copy
+
+import torch
+
+from qfleet.core.network import QNetwork
+
+
+class MixedNetwork:
+    """Unlike autocast, it rounds the weights when they change, not at every pass."""
+
+    def __init__(self, exact: QNetwork, precision: str) -> None:
+        self.exact = exact
+        self.working = exact if precision == "fp32" else copy.deepcopy(exact).rounded(precision)
+
+    def refresh(self) -> None:
+        """Call after changing `exact`."""
+        if self.working is not self.exact:
+            with torch.no_grad():
+                for own, exact in zip(
+                    self._tensors(self.working), self._tensors(self.exact), strict=True
+                ):
+                    own.copy_(exact)
+
+    @staticmethod
+    def _tensors(network: QNetwork) -> list[torch.Tensor]:
+        return [*network.parameters(), *network.buffers()]
