@@ -1,0 +1,94 @@
+"""One contract, for the board's two homes."""
+
+from dataclasses import replace
+
+import pytest
+import redis
+
+from qfleet.core.board.embedded import EmbeddedBoard
+from qfleet.core.board.messages import (
+    MOST_WAITING_EVALUATIONS,
+    Activity,
+    Counts,
+    Episode,
+    Evaluation,
+    Orders,
+    Report,
+    View,
+    Weights,
+)
+from qfleet.core.board.redis import RedisBoard, check_reachable
+from qfleet.core.errors import BadInputError
+
+ACTOR = Report("actor", 0, "host", 1)
+WEIGHTS = Weights(version=3, env_steps=40, updates=5, last=False, data=bytes(range(256)) * 9)
+
+
+@pytest.fixture(params=["embedded", "redis"])
+def board(request):
+    if request.param == "embedded":
+        return EmbeddedBoard()
+    return RedisBoard(request.getfixturevalue("redis_url"), "run")
+
+
+def test_a_new_board_is_empty(board):
+    assert board.weights() is None
+    assert board.collect() == ([], [])
+    assert board.check_in(ACTOR) == View()
+
+
+def test_totals_add_up_each_roles_latest_report_once(board):
+    board.check_in(replace(ACTOR, counts=Counts(env_steps=5)))
+    for _ in range(2):
+        board.check_in(replace(ACTOR, counts=Counts(env_steps=8, inserts=6)))
+    board.check_in(replace(ACTOR, index=1, counts=Counts(env_steps=2**40, inserts=1)))
+    view = board.check_in(Report("learner", 0, "host", 2, counts=Counts(samples=64, updates=2)))
+    assert view.totals == Counts(env_steps=2**40 + 8, inserts=7, samples=64, updates=2)
+
+
+def test_a_report_comes_back_whole(board):
+    report = Report("a\n", 1, "é", 2, 3, Activity.WAITING, 0.5, 0.1, Counts(1), {"x": 0.1}, (-2.0,))
+    board.check_in(report)
+    [collected], _ = board.collect()
+    assert collected == report
+    assert collected.activity is Activity.WAITING
+
+
+def test_the_newest_weights_and_orders_reach_everyone(board):
+    board.publish_weights(replace(WEIGHTS, version=2, data=b"old"))
+    board.publish_weights(WEIGHTS)
+    board.give_orders(Orders(stop=True, evaluations_asked=2))
+    assert board.check_in(ACTOR) == View(Counts(), 3, Orders(True, 2))
+    assert board.weights() == WEIGHTS
+
+
+def test_evaluations_are_collected_once_in_order_and_their_queue_is_bounded(board):
+    posted = [Evaluation(WEIGHTS, (Episode(score, 7, False),)) for score in range(100)]
+    for evaluation in posted:
+        board.post_evaluation(evaluation)
+    assert board.collect()[1] == posted[-MOST_WAITING_EVALUATIONS:]
+    assert board.collect()[1] == []
+
+
+def test_a_cleared_board_is_new_again(board):
+    board.check_in(ACTOR)
+    board.publish_weights(WEIGHTS)
+    board.clear()
+    assert (board.weights(), board.collect()) == (None, ([], []))
+
+
+def test_runs_on_one_redis_keep_apart_and_their_keys_expire(redis_url):
+    one, other = RedisBoard(redis_url, "one"), RedisBoard(redis_url, "other")
+    one.publish_weights(WEIGHTS)
+    one.check_in(replace(ACTOR, counts=Counts(9)))
+    assert other.check_in(ACTOR) == View()
+    other.clear()
+    assert one.weights() == WEIGHTS
+    with redis.Redis.from_url(redis_url) as client:
+        assert min(map(client.ttl, client.keys())) > 0
+
+
+def test_a_wrong_password_is_named_but_not_shown(redis_url):
+    with pytest.raises(BadInputError, match="password") as caught:
+        check_reachable(redis_url.replace("s3cret", "hunter2"))
+    assert "hunter2" not in str(caught.value)

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+from qfleet.core.board import heartbeat
+from qfleet.core.board.embedded import EmbeddedBoard
+from qfleet.core.board.messages import Activity
+
+
+def test_beats_say_working_or_waiting_and_measure_both(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(heartbeat, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    board = EmbeddedBoard()
+    beats = heartbeat.Heartbeat(board, "actor")
+
+    def after(seconds, activity):
+        clock.now += seconds
+        beats.beat(activity)
+        [report] = board.collect()[0]
+        return report.beat, report.activity, report.waiting_seconds, report.longest_step_seconds
+
+    assert after(3.0, Activity.WORKING) == (1, "working", 0.0, 3.0)
+    assert after(0.5, Activity.WAITING) == (1, "working", 0.0, 3.0)  # too soon to post again
+    assert after(4.0, Activity.WAITING) == (2, "waiting", 4.5, 3.0)
+    assert after(0.25, Activity.DONE) == (3, "done", 4.5, 3.0)

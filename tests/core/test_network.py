@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qfleet.core.network import Head, QNetwork
+from qfleet.core.settings import NetworkSettings
+from qfleet.core.spaces import Discrete, Spaces
+from qfleet.core.stack_kernel import normalize_stacks
+from qfleet.core.torsos import Convolution
+
+ATARI = Spaces((4, 84, 84), "uint8", Discrete(18), image="chw", stack=4)
+
+
+def pictures(count=8):
+    return torch.from_numpy(np.random.default_rng(0).integers(256, size=(count, 4, 84, 84))).byte()
+
+
+@given(st.sampled_from([(8, 4), (4, 2), (3, 1)]), st.integers(8, 20), st.integers(8, 20))
+def test_the_folded_convolution_is_the_plain_one(window, height, width):
+    torch.manual_seed(0)
+    layer, images = Convolution(3, 5, *window), torch.randn(2, height, width, 3)
+    plain = torch.conv2d(images.permute(0, 3, 1, 2), layer.weight, layer.bias, window[1]).relu()
+    torch.testing.assert_close(layer(images), plain.permute(0, 2, 3, 1))
+
+
+def test_the_nature_network_has_the_papers_layers():
+    network = QNetwork(ATARI, NetworkSettings(torso="nature", dueling=False))
+    layers = [(4 * 8 * 8, 32), (32 * 4 * 4, 64), (64 * 3 * 3, 64), (64 * 7 * 7, 512), (512, 18)]
+    expected = sum((inputs + 1) * outputs for inputs, outputs in layers)
+    assert sum(parameter.numel() for parameter in network.parameters()) == expected
+
+
+def test_the_dueling_head_adds_centred_advantages_to_the_value():
+    head = Head(features=4, actions=3, dueling=True)
+    head.linear.weight.data = torch.eye(4)
+    # V = 10 and A = (1, 2, 6), whose mean is 3.
+    assert head(torch.tensor([[10.0, 1.0, 2.0, 6.0]])).tolist() == [[8.0, 9.0, 13.0]]
+
+
+@pytest.mark.parametrize("torso", ["nature", "small", "mlp", "linear"])
+def test_bf16_gives_fp32_q_values_close_to_those_of_fp32(torso):
+    torch.manual_seed(0)
+    exact, fast = (
+        QNetwork(ATARI, NetworkSettings(torso=torso)).rounded(p) for p in ("fp32", "bf16")
+    )
+    exact.encoder.fit(pictures())
+    fast.load_weights(exact.dump_weights())
+    q = exact(pictures())
+    torch.testing.assert_close(fast(pictures()), q, rtol=0, atol=0.03 * q.abs().max().item())
+
+
+def test_the_normaliser_travels_with_the_weights():
+    spaces, settings = Spaces((2,), "float64", Discrete(2)), NetworkSettings(torso="mlp")
+    sender, receiver = QNetwork(spaces, settings), QNetwork(spaces, settings)
+    sender.encoder.fit(torch.tensor([[4000.0, 7.0], [5000.0, 7.0], [6000.0, 7.0]]))
+    receiver.load_weights(sender.dump_weights())
+    # The first element has mean 5000 and deviation 1000. The second never varied.
+    encoded = receiver.encoder(torch.tensor([[7000.0, 9.0]]).double(), torch.float32)
+    torch.testing.assert_close(encoded, torch.tensor([[2.0, 2.0]]))
+
+
+def test_encoding_leaves_the_callers_image_as_it_was():
+    spaces = Spaces((40, 40, 3), "float32", Discrete(2), image="hwc")
+    network, images = QNetwork(spaces, NetworkSettings(torso="small")), torch.rand(3, 40, 40, 3)
+    network.encoder.fit(images)
+    before = images.clone()
+    network(images)
+    assert torch.equal(images, before)
+
+
+@given(height=st.integers(1, 50), width=st.integers(1, 50), scale=st.sampled_from([1, 1 / 64, 0.3]))
+def test_the_one_pass_kernel_gives_the_bits_that_pytorch_does(height, width, scale):
+    torch.manual_seed(0)
+    stacks, shift = pictures()[:, :, :height, :width], torch.randn(height, width, 4)
+    plain = (shift + stacks.permute(0, 2, 3, 1) * scale).bfloat16()
+    assert torch.equal(normalize_stacks(stacks, shift, torch.tensor(scale)), plain)

@@ -1,0 +1,69 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+
+from qfleet.core.errors import BadInputError
+from qfleet.core.policy import Policy
+from qfleet.core.policy_file import read_policy
+from qfleet.core.settings import NetworkSettings
+from qfleet.core.spaces import Discrete, Spaces
+
+LINEAR = NetworkSettings(torso="linear", dueling=False)
+
+
+@pytest.fixture
+def table():
+    """States 10 and 11, and the actions -1, 0 and 1."""
+    policy = Policy(Spaces((), "int64", Discrete(3, -1), states=Discrete(2, 10)), LINEAR)
+    policy.network.head.linear.weight.data = torch.tensor([[5.0, 0.0], [1.0, 2.0], [3.0, 4.0]])
+    return policy
+
+
+def test_states_and_actions_keep_the_environments_own_numbers(table):
+    assert table.q_values(10).tolist() == [5, 1, 3]
+    assert (table.act(10), table.act(np.int64(11))) == (-1, 1)
+    assert table.act_batch([11, 10]).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("observation", "cause"), [(12, "from 10 to 11"), ([10, 11], "shape"), (10.5, "float64")]
+)
+def test_an_observation_that_does_not_fit_is_refused(table, observation, cause):
+    with pytest.raises(BadInputError, match=cause):
+        table.act(observation)
+
+
+def test_read_only_and_reversed_arrays_are_taken():
+    policy = Policy(Spaces((3,), "float32", Discrete(2)), LINEAR)
+    backwards = np.array([3, 2, 1], np.float32)[::-1]
+    backwards.flags.writeable = False
+    assert policy.q_values(backwards).tolist() == policy.q_values([1, 2, 3]).tolist()
+
+
+def test_making_a_policy_leaves_the_callers_random_stream_alone():
+    before = torch.get_rng_state()
+    Policy(Spaces((3,), "float32", Discrete(2)), LINEAR)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def _tensors(metadata):
+    return safetensors.numpy.save({"w": np.zeros(2)}, metadata)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (pickle.dumps({"a": 1}), "Cannot read"),
+        (b"", "Cannot read"),
+        (_tensors(None), "not a policy that qfleet saved"),
+        (_tensors({"qfleet": json.dumps({"format": 2})}), "newer qfleet"),
+    ],
+)
+def test_a_file_that_is_not_a_policy_is_refused(tmp_path, content, cause):
+    (tmp_path / "policy").write_bytes(content)
+    with pytest.raises(BadInputError, match=cause):
+        read_policy(tmp_path / "policy")

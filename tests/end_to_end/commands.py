@@ -1,0 +1,53 @@
+"""Runs `qfleet` as a user would."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.machine import wait_until
+
+QFLEET = [sys.executable, "-m", "qfleet"]
+
+
+def qfleet(*arguments):
+    return subprocess.run([*QFLEET, *map(str, arguments)], capture_output=True, text=True)
+
+
+def summary(run="run"):
+    file = Path(run, "summary.json")
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def lines(name, run="run"):
+    return [json.loads(line) for line in Path(run, name).read_text().splitlines()]
+
+
+def pid_of(role):
+    return next(each["pid"] for each in summary()["roles"] if each["role"] == role)
+
+
+def _alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def learning(*arguments):
+    """A command that is learning CartPole in `run`, and a way to list what is left of it."""
+    command = [*QFLEET, "train", "CartPole-v1", "--time", "4m", "--run-dir", "run", *arguments]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **output) as process:
+        family = []
+        try:
+            wait_until(lambda: summary().get("updates") and summary()["state"] == "running")
+            family += psutil.Process(process.pid).children(recursive=True)
+            yield process, lambda: list(filter(_alive, family))
+        finally:
+            process.kill()
+            for member in filter(_alive, family):
+                member.kill()

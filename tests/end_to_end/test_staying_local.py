@@ -1,0 +1,44 @@
+import ipaddress
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from tests.end_to_end.commands import QFLEET, summary
+from tests.machine import need_network_namespaces, need_program
+
+# The namespace has an address and a route that lead nowhere, so Ray has something other than
+# loopback to choose. Nothing can leave it.
+NETWORK = (
+    "ip link set lo up && ip link add near type veth peer name far && ip link set near up"
+    " && ip address add 192.0.2.2/24 dev near && ip route add default via 192.0.2.1"
+    ' && exec "$@"'
+)
+ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def test_a_default_run_binds_and_connects_to_loopback_only_and_leaves_no_process():
+    """strace follows every descendant, so it ends only when the last of them has."""
+    need_network_namespaces()
+    need_program("strace")
+    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg"
+    trace = ["strace", "--follow-forks", "--seccomp-bpf", "-s0", "-e", calls, "-o", "trace"]
+    train = [*QFLEET, "train", "tests.envs:ProxyCheck-v0", "--steps", "5000", "--run-dir", "run"]
+    # This no_proxy would let Ray's queries past the dead end, and workers must get it back.
+    environment = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
+    subprocess.run(
+        ["unshare", "--net", "sh", "-c", NETWORK, "sh", *trace, *train],
+        env=environment | {"no_proxy": "*"},
+        check=True,
+        timeout=240,
+    )
+    assert summary()["state"] == "finished"
+    traced = [line for line in Path("trace").read_text().splitlines() if ADDRESS.search(line)]
+    assert any("bind(" in line for line in traced)
+    assert any("connect(" in line for line in traced)
+    assert [line for line in traced if not is_loopback("".join(ADDRESS.findall(line)[0]))] == []

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from qfleet.config.hardware import Hardware
+from qfleet.config.resolve import resolve
+from tests.machine import need_program
+
+PICTURES = {"env.kwargs.shape": [84, 84, 4], "learner.device": "cpu"}
+
+
+def planned(cores, target="tests.envs:Lamp-v0", choices=PICTURES):
+    return resolve(target, choices, Hardware(cores, 2**40)).settings
+
+
+@pytest.mark.parametrize("cores", [2, 4, 8, 16])
+def test_images_use_every_core_and_no_more(cores):
+    settings = planned(cores)
+    assert settings.fleet.actors + settings.learner.threads == cores
+
+
+def test_a_learner_that_has_most_of_the_work_gets_every_core():
+    heavy = {"network.torso": "nature", "replay.samples_per_insert": 8}
+    settings = planned(2, choices=PICTURES | heavy)
+    assert (settings.learner.slices, settings.learner.threads, settings.fleet.actors) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("actors", [1, 4, 64, 1000])
+def test_what_is_in_flight_stays_small_beside_the_warm_up_as_the_fleet_grows(actors):
+    settings = planned(64, "CartPole-v1", {"fleet.actors": actors})
+    fleet = settings.fleet
+    assert fleet.actors * fleet.envs_per_actor * fleet.chunk_steps <= settings.replay.warmup / 2
+    assert settings.replay.warmup <= settings.replay.capacity / 2
+
+
+def test_the_default_warm_up_fits_a_small_capacity():
+    assert planned(2, "CartPole-v1", {"replay.capacity": 600}).replay.warmup == 300
+
+
+def test_a_limit_that_is_given_replaces_the_default_ones():
+    assert planned(2, "CartPole-v1", {}).limits.score == 475
+    limits = planned(2, "CartPole-v1", {"limits.updates": 5}).limits
+    assert limits.model_dump(exclude_none=True) == {"updates": 5}
+
+
+def test_affinity_limits_the_cores():
+    need_program("taskset")
+    code = "from qfleet.config.hardware import Hardware; print(Hardware.detect().cores)"
+    command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), sys.executable, "-c", code]
+    assert subprocess.check_output(command, text=True) == "1\n"
