@@ -1,0 +1,48 @@
+PYTHON ?= python3
+ARGS ?= pong --score 14.6
+TORCH := torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: train test setup benchmark peers
+
+train: setup
+	$(BIN)/qfleet train $(ARGS)
+
+test: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest
+
+benchmark: setup peers
+	$(BIN)/python -m benchmarks.reference
+
+setup: .venv/installed
+peers: .venv-peers/installed
+
+.venv/installed: pyproject.toml | .venv/torch-installed
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv-peers/installed: benchmarks/peers/requirements.txt | .venv-peers/torch-installed
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@
+
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. With no NVIDIA GPU, look for a CPU build: first
+# among the files that pip is set up to find, then at PyTorch's own index.
+%/torch-installed:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qfleet needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	@echo "Installing PyTorch and the rest into $*. This takes a few minutes, once."
+	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+		$*/bin/pip install --quiet --no-deps --no-index $(TORCH)+cpu 2>/dev/null || \
+		$*/bin/pip install --quiet --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu $(TORCH)+cpu || \
+		echo "No CPU build of PyTorch is to be had, so this takes the package index's."; \
+	fi
+	$*/bin/pip install --quiet $(TORCH)
+	touch $@
