@@ -1,5 +1,5 @@
 PYTHON ?= python3
-ARGS ?= pong --score 14.6
+ARGS ?= pong --score 14.6 --steps 10M
 TORCH := torch==2.13.0
 BIN := .venv/bin
 

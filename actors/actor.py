@@ -9,15 +9,13 @@ from qfleet.actors.chunk_writer import ChunkWriter
 from qfleet.actors.environments import Outcome, Task
 from qfleet.actors.exploration import RULES, epsilon_greedy, fleet_ranks
 from qfleet.core.board.heartbeat import Heartbeat
-from qfleet.core.board.messages import Activity, Counts
+from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts
 from qfleet.core.board.node_cache import NodeCache
 from qfleet.core.policy import Policy
 from qfleet.core.protocols import Limiter, ReplayWriter
 from qfleet.core.seeds import draw_seeds
 from qfleet.core.settings import ExplorationSettings, FleetSettings
 from qfleet.core.spaces import Array
-
-_RECENT_EPISODES = 100
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Actor:
         )
         self._ranks = fleet_ranks(settings.index, fleet.actors, fleet.envs_per_actor)
         self._scores = np.zeros(fleet.envs_per_actor)
-        self._recent_returns: deque[float] = deque(maxlen=_RECENT_EPISODES)
+        self._recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._env_steps = self._episodes = self._inserts = 0
         self._fleet_steps = 0  # exact at a check-in, and an estimate until the next
         self._epsilon = 1.0
@@ -87,8 +85,7 @@ class Actor:
 
     def _check_in(self) -> Activity:
         counts = Counts(self._env_steps, self._episodes, self._inserts)
-        figures = {"epsilon": self._epsilon, "weights_version": self._weights.version}
-        view = self._heartbeat.check_in(counts, figures, self._recent_returns)
+        view = self._heartbeat.check_in(counts, {"epsilon": self._epsilon}, self._recent_returns)
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop or self._at_step_limit:
             return Activity.DONE

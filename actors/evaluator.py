@@ -56,6 +56,8 @@ class Evaluator:
 
     def step(self) -> Activity:
         view = self._heartbeat.check_in(Counts())
+        if not view.orders.evaluate_last:
+            return Activity.DONE
         wanted = view.orders.stop or self._schedule.due(view, time.monotonic())
         if not wanted or view.weights_version == self._version:
             return Activity.WAITING

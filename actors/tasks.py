@@ -11,6 +11,8 @@ from qfleet.actors.gym_envs import GymTask
 from qfleet.core.errors import BadInputError, did_you_mean
 from qfleet.core.settings import EnvSettings
 
+_ALE = "ale_py.env:AtariEnv"
+
 
 def names_code(env_id: str) -> bool:
     """Whether finding this environment imports a module that the name chooses."""
@@ -19,7 +21,7 @@ def names_code(env_id: str) -> bool:
 
 def find_task(settings: EnvSettings) -> Task:
     name = settings.id.strip()
-    if game := find_game(name):
+    if game := find_game(name.removeprefix("ale_py:")):
         return AtariTask.probe(game, settings)
     module, colon, env_id = name.rpartition(":")
     if colon:
@@ -34,9 +36,9 @@ def find_task(settings: EnvSettings) -> Task:
             "Give an Atari game (pong), a Gymnasium id (CartPole-v1, package:Id-v0) "
             "or a .toml file."
         )
-    if _is_old_atari(spec):
+    if spec.entry_point == _ALE:
         raise BadInputError(
-            f"{spec.id} is an older Atari id, with preprocessing of its own.\n"
+            f"{name} is an Atari id with preprocessing of its own.\n"
             f"Use {spec.kwargs['game']}, and --set env.sticky_actions=0 for the older rules."
         )
     for key in ("sticky_actions", "life_ends_return"):
@@ -46,7 +48,7 @@ def find_task(settings: EnvSettings) -> Task:
 
 
 def _is_old_atari(spec: gym.envs.registration.EnvSpec) -> bool:
-    return spec.entry_point == "ale_py.env:AtariEnv" and bool(re.search(r"-v[04]$", spec.id))
+    return spec.entry_point == _ALE and bool(re.search(r"-v[04]$", spec.id))
 
 
 def _import(module: str) -> None:

@@ -1,8 +1,9 @@
 """The reference work, side by side: Stable-Baselines3, RLlib and qfleet on the same CPU cores.
 
 Pong, the Nature network, batch 256 and 8 samples per agent step, in the steady state. Against
-each peer qfleet runs that peer's own algorithm. Each peer is tried with several settings, and
-its best counts.
+each peer qfleet runs that peer's own algorithm. Each peer is tried with several of its settings,
+and its best counts. It is then run once more with a boost: what it can borrow from qfleet's own
+tuning without a change to its code.
 """
 
 import argparse
@@ -24,9 +25,11 @@ BATCH_SIZE, SAMPLES_PER_STEP = 256, 8
 START_UP_SECONDS = 20
 
 PEER_SETTINGS = {
-    "sb3": [{"envs": 8}, {"envs": 32}, {"envs": 32, "channels_last": True}],
+    "sb3": [{"envs": 8}, {"envs": 32}],
     "rllib": [{"envs": 1}, {"envs": 8}, {"envs": 8, "runners": 1}],
 }
+BOOST_SETTINGS = {"sb3": {"channels_last": True}, "rllib": {}}  # RLlib's images already are
+BOOST_VARIABLES = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 SHARED = {
     "network.torso": "nature",
     "learner.device": "cpu",
@@ -52,7 +55,9 @@ ALGORITHMS = {
 }
 
 
-def run_peer(peer: str, settings: dict[str, int], seconds: float) -> dict[str, float]:
+def run_peer(
+    peer: str, settings: dict[str, int], seconds: float, variables: dict[str, str]
+) -> dict[str, float]:
     work = {"seconds": seconds, "batch_size": BATCH_SIZE, "samples_per_step": SAMPLES_PER_STEP}
     with socket.socket() as dead_end:  # keeps RLlib's Ray local, as qfleet keeps its own
         dead_end.bind(("127.0.0.1", 0))
@@ -61,9 +66,7 @@ def run_peer(peer: str, settings: dict[str, int], seconds: float) -> dict[str, f
             "no_proxy": "localhost",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
-            # The allocator's settings that qfleet gives its own processes.
-            "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-            "MALLOC_TRIM_THRESHOLD_": str(2**30),
+            **variables,
         }
         command = [PEER_PYTHON, PEERS / f"run_{peer}.py", json.dumps(work | settings)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -102,13 +105,16 @@ def main() -> None:
     results = []
     for peer, variants in PEER_SETTINGS.items():
         print(f"Against {peer}:", flush=True)
-        best = max(speed(f"{peer} {each}", run_peer(peer, each, seconds)) for each in variants)
+        speeds = [speed(f"{peer} {each}", run_peer(peer, each, seconds, {})) for each in variants]
+        boost = variants[speeds.index(max(speeds))] | BOOST_SETTINGS[peer]
+        boosted = speed(f"{peer}, boosted", run_peer(peer, boost, seconds, BOOST_VARIABLES))
         settings = SHARED | ALGORITHMS[peer]
         own = speed("qfleet", run_qfleet(settings, 2 * seconds))
-        results.append((peer, best, own, ceiling(resolve("pong", settings))))
-    print(f"\n{'peer':8}{'its best':>10}{'qfleet':>10}{'ratio':>8}{'ceiling':>10}")
-    for peer, best, own, most in results:
-        print(f"{peer:8}{best:10.0f}{own:10.0f}{own / best:7.2f}×{most:10.0f}")
+        results.append((peer, own, max(speeds), boosted, ceiling(resolve("pong", settings))))
+    print("\npeer      qfleet  its best   ratio   boosted   ratio   ceiling")
+    for peer, own, best, boosted, most in results:
+        ratios = f"{best:10.0f}{own / best:7.2f}×{boosted:10.0f}{own / boosted:7.2f}×"
+        print(f"{peer:8}{own:8.0f}{ratios}{most:10.0f}")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class PolicyCard(BaseModel, frozen=True):
 
 def policy_bytes(card: PolicyCard, weights: bytes) -> bytes:
     tensors = safetensors.numpy.load(weights)
-    return safetensors.numpy.save(tensors, metadata={_CARD_KEY: card.model_dump_json()})
+    return safetensors.numpy.save(tensors, metadata={_CARD_KEY: json.dumps(card.model_dump())})
 
 
 def read_policy(path: Path) -> tuple[Policy, PolicyCard]:

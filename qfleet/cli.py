@@ -60,6 +60,7 @@ def train(
 ) -> None:
     """Train an agent. The first limit that is reached ends the run."""
     started_at = time.monotonic()
+    from qfleet.actors.tasks import names_code
     from qfleet.config.choices import from_options, read_assignments
     from qfleet.config.resolve import resolve
     from qfleet.launch import launch
@@ -85,7 +86,7 @@ def train(
         print(f"Nothing was learned: the warm-up takes {job.settings.replay.warmup:,} steps.")
     if (run.directory / BEST).exists():
         command = [_own_command(), "eval", str(run.directory)]
-        command += ["--trust-code"] * (":" in job.task.name)
+        command += ["--trust-code"] * names_code(job.task.name)
         print(f"Score the best policy on fresh episodes:\n  {shlex.join(command)}")
     if signals.received is signal.SIGINT:
         raise typer.Exit(_INTERRUPTED)

@@ -44,14 +44,14 @@ def launch(
             progress.say(message)
 
         say(f"{describe(job)}\n{'Files':8} {directory.path}")
-        supervisor = Supervisor(job.settings, directory, signals, started_at, progress.show, say)
+        supervisor = Supervisor(job, directory, signals, started_at, progress.show, say)
         try:
             with ExitStack() as cleanup:
                 if board:
                     cleanup.callback(_clear, board)
                 state, reason = supervisor.run(cleanup.enter_context(_start(job, board, directory)))
         except KeyboardInterrupt:
-            supervisor.record("stopped", "stopped at once by a second Ctrl-C")
+            supervisor.record("stopped", "was stopped at once by a second Ctrl-C")
             raise
         except BaseException as error:
             reason = str(error) if isinstance(error, RunFailedError) else traceback.format_exc()

@@ -1,5 +1,6 @@
 """What a person sees of a run: a live display on a terminal, and plain lines elsewhere."""
 
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -78,10 +79,17 @@ def _fraction_done(summary: Summary, limits: LimitSettings) -> float | None:
     return max((done / limit for done, limit in pairs if limit), default=None)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit. But Ctrl-C also ends a `| tee`, and the weights are not saved yet."""
+        with suppress(SystemExit):
+            super().on_broken_pipe()
+
+
 class Progress:
     def __init__(self, limits: LimitSettings, *, quiet: bool) -> None:
         self._limits = limits
-        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live = None
         if self._console.is_interactive and not quiet:
             self._live = Live(console=self._console, auto_refresh=False)

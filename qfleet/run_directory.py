@@ -25,6 +25,7 @@ _ALL = (CONFIG, SUMMARY, METRICS, EVALUATIONS, BEST, LATEST, LOGS, "checkpoints"
 
 def find_policy(run: Path, *, latest: bool) -> Path:
     """The file to load, given a run directory or the file itself."""
+    run = _expanded(run)
     if run.is_file():
         if latest and run.name != LATEST:
             raise BadInputError(f"{run} is one policy. For the latest, give its run directory.")
@@ -46,7 +47,7 @@ class RunDirectory:
     def create(cls, path: Path | None, job: Job) -> "RunDirectory":
         """Claims the directory, or a new one under runs/. It never overwrites a file."""
         try:
-            path = path.expanduser() if path else _new_directory(job.task.name)
+            path = _expanded(path) if path else _new_directory(job.task.name)
             if taken := [name for name in _ALL if os.path.lexists(path / name)]:
                 raise BadInputError(
                     f"{path} already holds a run ({taken[0]}).\n"
@@ -111,6 +112,10 @@ class RunDirectory:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self.path / name)
+
+
+def _expanded(path: Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises for an unknown user)
 
 
 def _new_directory(env_id: str) -> Path:

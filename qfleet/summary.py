@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, TypeAlias
 
-from qfleet.core.board.messages import Activity, Counts, Report
+from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts, Report
 from qfleet.replay_service.shard import ShardStatus
 
 State: TypeAlias = Literal["starting", "running", "finished", "stopped", "failed"]
-
-_RECENT_EPISODES = 20
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Tally:
         self.eval_return_mean: float | None = None
         self.best_eval_return_mean: float | None = None
         self._started_at = started_at
-        self._returns: deque[float] = deque(maxlen=_RECENT_EPISODES)
+        self._returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         # Time and steps when the warm-up ended, and when the steps last moved.
         self._first_mark: tuple[float, int] | None = None
         self._last_mark = (0.0, 0)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Orders
 from qfleet.core.errors import RunFailedError
-from qfleet.core.settings import Settings
 from qfleet.goal import Goal
 from qfleet.replay_service.client import shard_statuses
 from qfleet.run_directory import BEST, LATEST, RunDirectory
@@ -18,20 +18,23 @@ from qfleet.watchdog import Watchdog
 
 _SUMMARY_SECONDS = 2.0
 _SAVE_SECONDS = 30.0
+_REPLAY_SHARE_OF_MEMORY = 0.8
 _GRACE_SECONDS = 20.0  # after a signal: schedulers commonly kill at 30
 
 
 class Supervisor:
     def __init__(
         self,
-        settings: Settings,
+        job: Job,
         directory: RunDirectory,
         signals: StopSignals,
         started_at: float,
         on_summary: Callable[[Summary], None],
         on_message: Callable[[str], None],
     ) -> None:
-        self._settings, self._directory, self._signals = settings, directory, signals
+        self._settings = settings = job.settings
+        self._memory_bytes = job.hardware.memory_bytes
+        self._directory, self._signals = directory, signals
         self._on_summary, self._on_message = on_summary, on_message
         self._tally = Tally(started_at)
         self._names = [f"{role} {index}" for role, index in working_roles(settings)]
@@ -45,19 +48,13 @@ class Supervisor:
 
     def run(self, runtime: Runtime) -> tuple[State, str]:
         """Returns how the run ended and why, with its weights saved."""
-        try:
-            while (reason := self._reason_to_end()) is None:
-                self._tick(runtime)
-            if self._running and not self._winner:
-                self._on_message(f"Ending: {reason}. Saving and evaluating the last weights.")
-                self._wind_down(runtime)
-            self._tally.shards = shard_statuses(runtime.shards)
-        except RunFailedError:
-            if not self._signals.received:  # a signal to the process group ends the roles too
-                raise
+        while (reason := self._reason_to_end()) is None:
+            self._tick(runtime)
+        if self._running:
+            self._wind_down(runtime, reason)
+        self._tally.shards = shard_statuses(runtime.shards)
         if self._signals.received and not self._winner:
-            return "stopped", f"stopped by {self._signals.received.name}"
-        assert reason is not None
+            return "stopped", f"was stopped by {self._signals.received.name}"
         return "finished", reason
 
     def record(self, state: State, reason: str | None = None) -> Summary:
@@ -86,17 +83,20 @@ class Supervisor:
             return f"reached {limits.steps:,} steps"
         return None
 
-    def _wind_down(self, runtime: Runtime) -> None:
-        self._give(runtime, replace(self._orders, stop=True))
+    def _wind_down(self, runtime: Runtime, reason: str) -> None:
+        """Lets every role end in good order. Weights that met the score are already the last."""
+        if not self._winner:
+            self._on_message(f"Ending: {reason}. Saving and evaluating the last weights.")
+        self._give(runtime, replace(self._orders, stop=True, evaluate_last=not self._winner))
         deadline = math.inf
         for role in ("learner", "actor", "evaluator"):
             while not self._tally.done(role) and self._tally.seconds < deadline:
                 self._tick(runtime)
-                if self._signals.received:
+                if self._signals.received or self._winner:
                     deadline = min(deadline, self._tally.seconds + _GRACE_SECONDS)
             if role == "learner":
                 self._save_latest(runtime)
-        if not self._tally.done("evaluator"):
+        if not (self._winner or self._tally.done("evaluator")):
             self._on_message("There was no time to evaluate them: use `qfleet eval --latest`.")
 
     def _tick(self, runtime: Runtime) -> None:
@@ -112,13 +112,28 @@ class Supervisor:
         if self._goal and training is not None and self._goal.worth_a_look(training):
             asked = self._orders.evaluations_asked + 1
             self._give(runtime, replace(self._orders, evaluations_asked=asked))
-        if tally.seconds >= self._next_save and tally.totals.updates and not self._winner:
+        if tally.seconds >= self._next_save and tally.totals.updates:
             self._next_save = tally.seconds + _SAVE_SECONDS
             self._save_latest(runtime)
         if tally.seconds >= self._next_summary:
             self._next_summary = tally.seconds + _SUMMARY_SECONDS
             tally.shards = shard_statuses(runtime.shards)
             self.record("running" if self._running else "starting")
+            self._check_memory()
+
+    def _check_memory(self) -> None:
+        """How well frames compress is known only once there are some."""
+        replay, shards = self._settings.replay, self._tally.shards
+        if (held := sum(shard.transitions for shard in shards)) < replay.warmup:
+            return
+        each = sum(shard.bytes for shard in shards) / held
+        needed = each * min(replay.capacity, self._settings.limits.steps or math.inf)
+        if needed > (room := self._memory_bytes * _REPLAY_SHARE_OF_MEMORY):
+            raise RunFailedError(
+                f"At {each:,.0f} bytes a transition, replay would grow to {needed / 2**30:,.1f} "
+                f"GiB, and there is room for {room / 2**30:,.1f}.\n"
+                f"Lower replay.capacity to {int(0.9 * room / each):,} or less."
+            )
 
     def _take_evaluation(self, evaluation: Evaluation) -> None:
         tally, weights = self._tally, evaluation.weights
@@ -136,7 +151,7 @@ class Supervisor:
 
     def _save_latest(self, runtime: Runtime) -> None:
         """Until something has been evaluated, the latest weights are also the best there are."""
-        if weights := runtime.board.weights():
+        if not self._winner and (weights := runtime.board.weights()):
             self._directory.write_policy(LATEST, weights)
             if self._tally.best_eval_return_mean is None:
                 self._directory.write_policy(BEST, weights)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
 from qfleet.core.board.messages import Activity, Report
 from qfleet.core.errors import RunFailedError
 
-_STARTING_ALLOWANCE = 5  # imports, environments and first kernels come before a first beat
 _SLOW_STEP_ALLOWANCE = 10
 _LONGEST_TICK_SECONDS = 1.0  # a longer gap is the supervisor's own: Ctrl-Z, say
 
@@ -21,12 +21,13 @@ class Watchdog:
         tick, self._now = min(now - self._now, _LONGEST_TICK_SECONDS), now
         for name in self._beats:
             self._silent_seconds[name] += tick
-            allowed = self._silence_seconds * _STARTING_ALLOWANCE
+            allowed = self._silence_seconds * STARTING_ALLOWANCE
             if report := reports.get(name):
                 if report.beat != self._beats[name] or report.activity is Activity.DONE:
                     self._beats[name], self._silent_seconds[name] = report.beat, 0.0
-                slow = report.longest_step_seconds * _SLOW_STEP_ALLOWANCE
-                allowed = max(self._silence_seconds, slow)
+                if any(report.counts):
+                    allowed = self._silence_seconds
+                allowed = max(allowed, report.longest_step_seconds * _SLOW_STEP_ALLOWANCE)
             if self._silent_seconds[name] > allowed:
                 raise RunFailedError(
                     f"{name} has been silent for {allowed:.0f} s, so it has hung.\n"

@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import uuid
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -104,11 +107,26 @@ class ProxyCheck(Counter):
         return super().step(action)
 
 
+class Tidy(Counter):
+    """Keeps a file and a process for as long as it is open."""
+
+    def __init__(self, folder, pay):
+        super().__init__(pay=pay)
+        self.file = Path(folder, f"{uuid.uuid4()}.open")
+        self.file.touch()
+        self.simulator = subprocess.Popen(["sleep", "300"])
+
+    def close(self):
+        self.simulator.terminate()
+        self.simulator.wait()
+        self.file.unlink()
+
+
 class Nested(Counter):
     def __init__(self):
         self.observation_space = Dict(a=Discrete(2))
 
 
 gym.register("Loop-v0", Loop, max_episode_steps=4)
-for kind in (Counter, Fragile, Lamp, ProxyCheck, Nested):
+for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Nested):
     gym.register(f"{kind.__name__}-v0", kind, disable_env_checker=True)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from qfleet.core.board import Board
 from qfleet.core.board.messages import Activity, Counts, Report, View
 
+# Times the usual deadline, for imports, environments and compilation before a role's first work.
+STARTING_ALLOWANCE = 5
 _BEAT_SECONDS = 1.0
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+RECENT_EPISODES = 20  # that the training return is a mean of
 MOST_WAITING_EVALUATIONS = 64  # beyond this the oldest are dropped
 
 
@@ -54,6 +55,7 @@ class Orders:
     """From the supervisor to everyone."""
 
     stop: bool = False
+    evaluate_last: bool = True
     evaluations_asked: int = 0  # goes up by one to ask for an evaluation now
 
 

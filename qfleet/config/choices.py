@@ -1,6 +1,7 @@
 """Reads what users choose, from TOML, `--set` and Python, as dotted keys, and checks it."""
 
 import contextlib
+import json
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -126,10 +127,14 @@ def validate(choices: Choices) -> Settings:
 def _key_problems(choices: Choices, known: Choices) -> Iterator[str]:
     for key, value in choices.items():
         if key.startswith(f"{_KWARGS}."):
+            name, _, inner = key.removeprefix(f"{_KWARGS}.").partition(".")
+            if inner:
+                yield f"{key} is part of an argument. Give it whole: {_KWARGS}.{name}={{{inner}=…}}"
             try:
                 tomli_w.dumps({"value": value})
+                json.dumps(value)
             except TypeError:
-                yield f"{key} is {value!r:.80}, which config.toml cannot hold. Use plain values."
+                yield f"{key} is {value!r:.80}, which a run's files cannot hold. Use plain values."
         elif key not in known:
             same_name = [other for other in known if other.endswith(f".{key.split('.')[-1]}")]
             hint = did_you_mean(same_name[0] if same_name else key, known)

@@ -36,7 +36,9 @@ def resolve(target: str, overrides: Choices, hardware: Hardware | None = None) -
     asked = validate(typed)
     if not asked.env.id:
         raise BadInputError(f'{target!r} names no environment. Under [env], add id = "pong".')
-    given = {key: value for key, value in flatten(asked.model_dump()).items() if key in typed}
+    # None asks for the default: config.toml could not say otherwise, and it must repeat the run.
+    values = flatten(asked.model_dump(exclude_none=True))
+    given = {key: value for key, value in values.items() if key in typed}
 
     task = find_task(asked.env)
     defaults = recipe(task)

@@ -43,6 +43,7 @@ class InlineRuntime:
                 heartbeat.beat(activity)
             if activity is Activity.DONE:
                 del self._working[name, index]
+                break  # so that the last weights are saved before they are evaluated
 
 
 @contextmanager

@@ -22,7 +22,9 @@ def play(game, steps, envs=1, choose=None, seed=0, **settings):
             observation = outcome.observation
 
 
-@pytest.mark.parametrize("name", ["ms_pacman", "MsPacman", "ALE/MsPacman-v5", "ms-pacman "])
+@pytest.mark.parametrize(
+    "name", ["ms_pacman", "MsPacman", "ale_py:ALE/MsPacman-v5", "ALE/MsPacman-v5", "ms-pacman "]
+)
 def test_a_game_is_found_as_people_spell_it(name):
     task = find_task(EnvSettings(id=name))
     assert (task.name, task.spaces.actions.count, task.sticky_actions) == ("ms_pacman", 9, 0.25)

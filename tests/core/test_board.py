@@ -58,7 +58,7 @@ def test_the_newest_weights_and_orders_reach_everyone(board):
     board.publish_weights(replace(WEIGHTS, version=2, data=b"old"))
     board.publish_weights(WEIGHTS)
     board.give_orders(Orders(stop=True, evaluations_asked=2))
-    assert board.check_in(ACTOR) == View(Counts(), 3, Orders(True, 2))
+    assert board.check_in(ACTOR) == View(Counts(), 3, Orders(True, True, 2))
     assert board.weights() == WEIGHTS
 
 

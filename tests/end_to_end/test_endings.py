@@ -2,38 +2,52 @@
 
 import os
 import signal
+import subprocess
+from pathlib import Path
 
+import psutil
 import pytest
 
 import qfleet
-from tests.end_to_end.commands import learning, lines, pid_of, summary
+from qfleet.core.policy_file import read_policy
+from tests.end_to_end.commands import QFLEET, learning, lines, pid_of, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.machine import wait_until
 
 
-@pytest.mark.parametrize(
-    ("send", "number", "status"),
-    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 0)],
-    ids=["Ctrl-C", "SIGTERM"],
-)
-def test_a_signal_ends_the_run_with_the_last_weights_saved_and_evaluated(send, number, status):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
+def test_a_signal_ends_the_run_with_the_last_weights_saved_and_evaluated(number, status):
+    """As under a scheduler, every process gets it. As with `| tee`, nobody reads the output."""
     with learning() as (process, survivors):
-        send(process.pid, number)
-        _, errors = process.communicate()
-        assert (process.returncode, survivors()) == (status, [])
+        process.stdout.close()
+        for member in [*survivors(), process]:
+            member.send_signal(number)
+        errors = process.stderr.read()
+        assert (process.wait(), survivors()) == (status, [])
     assert "Traceback" not in errors
     assert summary()["state"] == "stopped"
     assert lines("evaluations.jsonl")[-1]["updates"] == summary()["updates"]
     assert qfleet.load("run", latest=True).act([0, 0, 0, 0]) in (0, 1)
 
 
-def test_sigterm_to_the_whole_process_group_still_leaves_weights():
-    with learning() as (process, survivors):
-        os.killpg(process.pid, signal.SIGTERM)
-        process.communicate()
-        assert (process.returncode, summary()["state"]) == (0, "stopped")
-        wait_until(lambda: not survivors(), 30)
-    assert qfleet.load("run").act([0, 0, 0, 0]) in (0, 1)
+def test_a_second_ctrl_c_ends_a_long_last_evaluation_and_the_weights_are_already_saved():
+    endless = ["--set=eval.episodes=1M", "--set=eval.every_steps=1e12", "--set=runtime=inline"]
+    with learning(*endless) as (process, _):
+        latest = Path("run/latest.safetensors")
+        before = wait_until(lambda: latest.exists() and latest.read_bytes())
+        process.send_signal(signal.SIGINT)
+        wait_until(lambda: latest.read_bytes() != before)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert summary()["state"] == "stopped"
+    assert read_policy(latest)[1].updates == summary()["updates"]
+
+
+def test_sigterm_while_ray_starts_is_a_clean_stop():
+    with subprocess.Popen([*QFLEET, "train", "CartPole-v1", "--run-dir", "run"]) as process:
+        wait_until(lambda: summary() and psutil.Process(process.pid).children())
+        process.terminate()
+    assert (process.returncode, summary()["state"]) == (0, "stopped")
 
 
 def test_no_role_outlives_a_command_that_is_killed():

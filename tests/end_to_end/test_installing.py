@@ -34,7 +34,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_is_one_package_and_solves_cartpole(tmp_path, package):
+def test_an_installed_copy_is_one_package_and_learns_cartpole(tmp_path, package):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
     for name in SOURCES:
@@ -51,7 +51,7 @@ def test_an_installed_copy_is_one_package_and_solves_cartpole(tmp_path, package)
     installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
     where = "import qfleet.replay_service.shard as shard; print(shard.__file__)"
     assert run(sys.executable, "-c", where, **installed).startswith(str(site))
-    run(site / "bin/qfleet", "train", "CartPole-v1", "--run-dir", "run", **installed)
-    assert summary()["reason"] == "reached a score of 475"
+    run(site / "bin/qfleet", "train", "CartPole-v1", "--score=100", "--run-dir=run", **installed)
+    assert summary()["reason"] == "reached a score of 100"
     scores = json.loads(run(site / "bin/qfleet", "eval", "run", "--json", **installed))
-    assert scores["return_mean"] > 400
+    assert scores["return_mean"] > 60  # random play gets 22

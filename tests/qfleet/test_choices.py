@@ -51,6 +51,7 @@ def test_an_environments_arguments_keep_their_case_and_get_their_types():
         ("limits.seconds=5 weeks", "90s, 10m or 2h"),
         ("network.torso=big", "'nature', 'small', 'mlp' or 'linear'"),
         ("env.kwargs.x=None", "cannot hold"),
+        ("env.kwargs.size.x=3", r"whole: env.kwargs.size=\{x="),
         ("algorithm.gamma", "KEY=VALUE"),
     ],
 )
@@ -96,7 +97,10 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     ("target", "choices"),
-    [("pong", {}), ("FrozenLake-v1", {"env.kwargs.map_name": "8x8", "limits.seconds": "1m"})],
+    [
+        ("pong", {"learner.learning_rate_hold_updates": 0, "env.sticky_actions": None}),
+        ("FrozenLake-v1", {"env.kwargs.map_name": "8x8", "limits.seconds": "1m"}),
+    ],
 )
 def test_printed_settings_resolve_to_themselves(tmp_path, target, choices):
     settings = resolve(target, choices).settings

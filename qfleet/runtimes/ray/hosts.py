@@ -2,6 +2,7 @@
 
 import faulthandler
 import os
+import signal
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -32,11 +33,19 @@ class Process:
     def set_up(self) -> None:
         set_environment(self.environment)
         linux.keep_freed_memory()
+        _leave_sigterm_to_the_supervisor()
         if self.log.parent.is_dir():  # it is on the supervisor's machine
             with self.log.open("ab") as file:
                 os.dup2(file.fileno(), 1)
                 os.dup2(file.fileno(), 2)
             faulthandler.enable(2)
+
+
+def _leave_sigterm_to_the_supervisor() -> None:
+    """By a handler, since a mask or SIG_IGN would pass to any simulator that a role starts."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
 class Server:

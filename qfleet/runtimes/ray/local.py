@@ -6,8 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -55,20 +55,25 @@ def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
             for_daemons["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
         set_environment(for_daemons)
         others = set(psutil.Process().children())
-        cleanup.callback(ray.shutdown)
-        with _keeping_sigterm_handler():
-            ray.init(
-                address="local",
-                num_cpus=processes,  # which is also how many workers Ray starts at once
-                num_gpus=int(gpu is not None),
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                _temp_dir=str(scratch),
-            )
+        # On a thread, `ray.init` leaves the signal handlers alone. Its daemons inherit the thread's
+        # mask, so a SIGTERM to the whole job lets them live until the weights are saved. They die
+        # with the thread, so it stays.
+        mask = (signal.SIG_BLOCK, {signal.SIGTERM})
+        thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
+        cleanup.enter_context(thread)
+        cleanup.callback(lambda: thread.submit(ray.shutdown).result())
+        thread.submit(
+            ray.init,
+            address="local",
+            num_cpus=processes,  # which is also how many workers Ray starts at once
+            num_gpus=int(gpu is not None),
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(scratch),
+        ).result()
         set_environment({name: before.get(name) for name in for_daemons})
-        daemons = set(psutil.Process().children()) - others
-        with _leaving_nothing(next(d for d in daemons if d.name() == "raylet"), scratch):
+        with _leaving_nothing(set(psutil.Process().children()) - others, scratch):
             yield
 
 
@@ -83,19 +88,10 @@ def _dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
 
 
 @contextmanager
-def _keeping_sigterm_handler() -> Iterator[None]:
-    """`ray.init` installs a handler of its own, which exits at once."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
-
-
-@contextmanager
-def _leaving_nothing(raylet: psutil.Process, scratch: Path) -> Iterator[None]:
+def _leaving_nothing(daemons: set[psutil.Process], scratch: Path) -> Iterator[None]:
     """`ray.shutdown` leaves workers and agents to notice by themselves, so see them out."""
+    names = {daemon: daemon.name() for daemon in daemons}
+    raylet = next(daemon for daemon in daemons if names[daemon] == "raylet")
     script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
     with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:
         workers = raylet.children(recursive=True)
@@ -104,6 +100,8 @@ def _leaving_nothing(raylet: psutil.Process, scratch: Path) -> Iterator[None]:
         finally:
             with suppress(psutil.NoSuchProcess):
                 workers += raylet.children(recursive=True)
+            # Ray would give each a second to heed a SIGTERM, but it needs only these two to end.
+            undertaker.end(d for d in daemons if names[d] not in ("raylet", "gcs_server"))
             ray.shutdown()
             undertaker.end(workers)
             standby.kill()

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +17,7 @@ from ray import cloudpickle
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
+from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
 from qfleet.runtimes.ray.local import PROXY_VARIABLES, local_ray
 from qfleet.runtimes.ray.remote import Remote, RemoteBoard, Reply
@@ -34,6 +36,7 @@ class RayRuntime:
         self._deadline_seconds = settings.fleet.silence_seconds / 2
         self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
 
+        self._started: list[Remote] = []
         self.board = board or cast(
             Board, RemoteBoard(self._start("board", 0, Server, EmbeddedBoard))
         )
@@ -51,6 +54,11 @@ class RayRuntime:
             build = cloudpickle.dumps(partial(wiring.build, role, index))
             threads = settings.learner.threads if learns else 1
             self._loops[worker.handle.run.remote(build, threads)] = worker
+        for server in set(self._started) - set(self._loops.values()):
+            patient = replace(
+                server, deadline_seconds=settings.fleet.silence_seconds * STARTING_ALLOWANCE
+            )
+            Reply(patient, server.handle.__ray_ready__.remote()).result()
 
     def advance(self) -> None:
         ended, _ = ray.wait(list(self._loops), timeout=_WATCH_SECONDS)
@@ -63,7 +71,8 @@ class RayRuntime:
         actor_class: Any = ray.remote(num_cpus=0, num_gpus=gpus)(host)
         handle = actor_class.remote(Process(name, log, self._environment), *args)
         self._cleanup.callback(ray.kill, handle)
-        return Remote(name, handle, log, self._deadline_seconds)
+        self._started.append(Remote(name, handle, log, self._deadline_seconds))
+        return self._started[-1]
 
 
 @contextmanager
@@ -72,7 +81,9 @@ def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
     settings = job.settings
     with ExitStack() as cleanup:
         # Not under TMPDIR, which is often too long for the path of a Unix socket.
-        scratch = Path(tempfile.mkdtemp(prefix="qfleet-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        root = Path(os.environ.get("RAY_TMPDIR", "/tmp"))
+        root.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix="qfleet-", dir=root))
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         if not ray.is_initialized():
             device = torch.device(settings.learner.device)

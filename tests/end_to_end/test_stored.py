@@ -1,0 +1,33 @@
+"""What a released qfleet stored must open in every later one. Never make these files anew."""
+
+import json
+import math
+import tomllib
+
+import numpy as np
+import pytest
+
+import qfleet
+from qfleet.config.choices import flatten
+from qfleet.config.resolve import resolve
+from tests.machine import ROOT
+
+STORED = sorted(ROOT.glob("tests/stored/format-*/*"))
+every_stored_run = pytest.mark.parametrize("run", STORED, ids=lambda run: "/".join(run.parts[-2:]))
+
+
+@every_stored_run
+def test_a_stored_policy_gives_the_values_that_it_gave_then(run):
+    policy = qfleet.load(run)
+    shape, dtype = policy.spaces.shape, policy.spaces.dtype
+    observation = (np.arange(math.prod(shape)) % 251).reshape(shape).astype(dtype)
+    then = json.loads((run / "q_values.json").read_text())
+    np.testing.assert_allclose(policy.q_values(observation), then, rtol=1e-4, atol=1e-5)
+
+
+@every_stored_run
+def test_a_stored_config_keeps_every_setting(run):
+    then = flatten(tomllib.loads((run / "config.toml").read_text()))
+    del then["format"]
+    now = flatten(resolve(str(run / "config.toml"), {}).settings.model_dump())
+    assert {key: now[key] for key in then} == then
