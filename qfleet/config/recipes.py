@@ -22,7 +22,7 @@ _IMAGES: Choices = {
 }
 _ATARI: Choices = {
     "env.clip_rewards": True,
-    "eval.epsilon": 0.01,  # or a policy that never presses FIRE would wait for half an hour
+    "eval.epsilon": 0.001,  # Rainbow's: at 0, a policy that never presses FIRE would just wait
 }
 
 

@@ -23,8 +23,11 @@ _RAY_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # its C++ would abort the process at a SIGTERM
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would starve the run
 }
+# The same for this process, which read its variables as it imported Ray.
+_RAY_CONSTANTS = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
 
 
 def set_environment(values: Mapping[str, str | None]) -> None:
@@ -44,10 +47,9 @@ def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
             lambda: set_environment({n: before.get(n) for n in {*before, *os.environ}})
         )
         os.environ.update(_RAY_VARIABLES)
-        # This process has read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER already, as it imported Ray.
-        clusters = ray_constants.ENABLE_RAY_CLUSTER
-        cleanup.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", clusters)
-        ray_constants.ENABLE_RAY_CLUSTER = False
+        for name, value in _RAY_CONSTANTS.items():
+            cleanup.callback(setattr, ray_constants, name, getattr(ray_constants, name))
+            setattr(ray_constants, name, value)
 
         for_daemons = _dead_end_proxy(cleanup.enter_context(socket.socket()))
         if gpu is not None:

@@ -5,6 +5,7 @@ It is run as a script, with the raylet's pid and Ray's folder, and acts when its
 """
 
 import shutil
+import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,6 +25,7 @@ def end(processes: Iterable[psutil.Process]) -> None:
 
 
 if __name__ == "__main__":
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     agents = psutil.Process(int(sys.argv[1])).children(recursive=True)
     sys.stdin.read()
     end(agents)
