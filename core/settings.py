@@ -53,7 +53,6 @@ class LearnerSettings(Section):
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
     learning_rate: Positive = 1e-3
-    learning_rate_hold_updates: Whole = 0  # then it falls; 0: it never does
     adam_epsilon: Positive = 1e-5
     max_gradient_norm: Positive = 10.0
     target_sync_updates: Count = 50

@@ -16,7 +16,6 @@ from qfleet.learner.feed import Feed
 from qfleet.learner.gradients import Gradients
 from qfleet.learner.losses import LossFunction
 from qfleet.learner.precision import MixedNetwork
-from qfleet.learner.schedule import learning_rate
 from qfleet.learner.target import TargetNetwork
 
 _NORMALIZING_OBSERVATIONS = 1024
@@ -69,7 +68,6 @@ class Learner:
     def _update(self, sample: Sample) -> Tensor:
         priority, figures = self._gradients.compute(sample)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
-        self._optimizer.param_groups[0]["lr"] = learning_rate(self._settings, self._updates)
         self._optimizer.step()
         self._online.refresh()
         self._updates += 1

@@ -7,12 +7,10 @@ from qfleet.config.choices import Choices
 # Over the defaults in `Settings`, which suit vectors. On a CPU a fresh step of an image task costs
 # little more than a replayed one, so the replay ratio is low.
 _IMAGES: Choices = {
-    "algorithm.gamma": 0.98,
     "algorithm.double": False,
     "algorithm.stop_at_exploration": False,
     "exploration.epsilon_end": 0.01,
     "exploration.decay_steps": 50_000,
-    "learner.learning_rate_hold_updates": 5_000,
     "learner.target_sync_updates": 100,
     "learner.target_tau": 0.02,  # an average of recent networks plays far better than any one
     "replay.capacity": 400_000,

@@ -78,16 +78,6 @@ def test_the_first_weights_carry_a_normaliser_fitted_to_the_warm_up(tmp_path):
     assert published["encoder.scale"].item() == pytest.approx(2, abs=0.06)
 
 
-def test_the_learning_rate_is_held_and_then_falls_to_a_tenth(tmp_path):
-    settings = {"learner.learning_rate": 0.01, "learner.learning_rate_hold_updates": 2}
-    with Bench(tmp_path, "CartPole-v1", SMALL | settings) as bench:
-        learner, rates = warmed_up(bench), []
-        for _ in range(31):
-            learner.step()
-            rates.append(learner._optimizer.param_groups[0]["lr"])
-    assert [rates[n] for n in (0, 2, 4, 8, 30)] == pytest.approx([0.01, 0.01, 0.005, 0.0025, 0.001])
-
-
 def test_errors_reach_the_shard_as_priorities(tmp_path):
     settings = SMALL | {"replay.alpha": 1, "env.kwargs.length": 1, "env.kwargs.pay": 50}
     with Bench(tmp_path, "tests.envs:Counter-v0", settings) as bench:

@@ -98,7 +98,7 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, content, message):
 @pytest.mark.parametrize(
     ("target", "choices"),
     [
-        ("pong", {"learner.learning_rate_hold_updates": 0, "env.sticky_actions": None}),
+        ("pong", {"env.sticky_actions": None}),
         ("FrozenLake-v1", {"env.kwargs.map_name": "8x8", "limits.seconds": "1m"}),
     ],
 )
