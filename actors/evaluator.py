@@ -67,11 +67,18 @@ class Evaluator:
         started = time.process_time()
         if evaluation := self._evaluate(weights):
             self._board.post_evaluation(evaluation)
-        self._schedule.record(view, time.monotonic(), time.process_time() - started)
+        # A run that may have met its goal should not wait long to be sure.
+        cost = (
+            0.0 if evaluation and self._reaches_goal(evaluation) else time.process_time() - started
+        )
+        self._schedule.record(view, time.monotonic(), cost)
         return Activity.DONE if weights.last else Activity.WORKING
 
     def close(self) -> None:
         self._arena.close()
+
+    def _reaches_goal(self, evaluation: Evaluation) -> bool:
+        return self._goal is not None and evaluation.mean >= self._goal
 
     def _evaluate(self, weights: Weights) -> Evaluation | None:
         """None if the run was told to stop meanwhile: the last weights matter more."""
@@ -83,7 +90,7 @@ class Evaluator:
         if not (first := self._arena.play(self._policy, self._episodes, self._rng, go_on)):
             return None
         evaluation = Evaluation(weights, tuple(first))
-        if self._goal is None or evaluation.mean < self._goal:
+        if not self._reaches_goal(evaluation):
             return evaluation
         more = self._arena.play(self._policy, CONFIRMING_EPISODES - len(first), self._rng, go_on)
         return None if more is None else Evaluation(weights, (*first, *more))

@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import numpy as np
@@ -52,6 +53,17 @@ def test_a_fixed_protocol_goes_by_steps_alone():
     schedule.record(View(Counts(env_steps=130)), now=0, cost_seconds=1000)
     assert not schedule.due(View(Counts(env_steps=199), orders=Orders(evaluations_asked=1)), 1e9)
     assert schedule.due(View(Counts(env_steps=200)), 0)
+
+
+@pytest.mark.parametrize(("score", "due"), [(16, False), (15, True)])
+def test_an_evaluator_does_not_rest_after_reaching_the_goal(tmp_path, score, due):
+    settings = {"limits.score": score, "eval.cpu_share": 1e-9, "eval.episodes": 1000}
+    with Bench(tmp_path, "tests.envs:Counter-v0", settings) as bench:
+        data = Policy(bench.job.task.spaces, bench.job.settings.network).network.dump_weights()
+        bench.board.publish_weights(Weights(1, 50, 5, False, data))
+        evaluator = bench.role("evaluator")
+        evaluator.step()
+        assert evaluator._schedule.due(View(), time.monotonic() + 2) == due
 
 
 @pytest.mark.parametrize(("score", "episodes"), [(16, 10), (15, 30)])
