@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qfleet.actors.chunk_writer import ChunkWriter
+from qfleet.actors.earnings import Earnings
 from qfleet.actors.environments import Outcome, Task
 from qfleet.actors.exploration import RULES, epsilon_greedy, fleet_ranks
 from qfleet.core.board.heartbeat import Heartbeat
@@ -36,6 +37,7 @@ class Actor:
         settings: ActorSettings,
         task: Task,
         policy: Policy,
+        earnings: Earnings,
         weights: NodeCache,
         replay: ReplayWriter,
         limiter: Limiter,
@@ -44,7 +46,7 @@ class Actor:
     ) -> None:
         fleet = settings.fleet
         self._settings = settings
-        self._policy, self._weights = policy, weights
+        self._policy, self._earnings, self._weights = policy, earnings, weights
         self._replay, self._limiter = replay, limiter
         self._heartbeat, self._rng = heartbeat, rng
         self._envs = task.open(fleet.envs_per_actor)
@@ -57,21 +59,24 @@ class Actor:
         self._recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._env_steps = self._episodes = self._inserts = 0
         self._fleet_steps = 0  # exact at a check-in, and an estimate until the next
-        self._epsilon = 1.0
-        self._in_chunk = False
+        self._figures = {"epsilon": 1.0}
+        self._in_chunk = self._has_acted = False
 
     def step(self) -> Activity:
         if not self._in_chunk and (activity := self._check_in()) is not Activity.WORKING:
             return activity
-        actions, exploratory = self._choose()
-        outcome = self._envs.step(actions)
+        actions, exploratory, q = self._choose()
+        with self._heartbeat.timing("environment_seconds"):
+            outcome = self._envs.step(actions)
         reward = outcome.reward.clip(-1, 1) if self._settings.clip_rewards else outcome.reward
         self._writer.append(actions, exploratory, reward, outcome)
         self._observation = outcome.observation
+        self._earnings.record(q, actions, reward, outcome)
         self._keep_score(outcome)
         self._in_chunk = not (self._writer.full or self._at_step_limit)
         if not self._in_chunk and (chunk := self._writer.cut()):
-            self._replay.insert(chunk)
+            with self._heartbeat.timing("replay_seconds"):
+                self._replay.insert(chunk)
             self._inserts += chunk.transitions
         return Activity.WORKING
 
@@ -85,7 +90,11 @@ class Actor:
 
     def _check_in(self) -> Activity:
         counts = Counts(self._env_steps, self._episodes, self._inserts)
-        view = self._heartbeat.check_in(counts, {"epsilon": self._epsilon}, self._recent_returns)
+        figures = self._figures | self._earnings.figures()
+        view = self._heartbeat.check_in(counts, figures, self._recent_returns)
+        if self._has_acted:  # weights are at their oldest as a chunk ends
+            lag = max(view.totals.updates - self._weights.updates, 0)
+            self._figures["weights_lag_updates"], self._has_acted = lag, False
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop or self._at_step_limit:
             return Activity.DONE
@@ -95,18 +104,21 @@ class Actor:
             self._policy.network.load_weights(newer)
         return Activity.WORKING
 
-    def _choose(self) -> tuple[Array, Array]:
+    def _choose(self) -> tuple[Array, Array, Array | None]:
+        """The actions, which of them are exploratory, and the Q-values behind them."""
         count = len(self._observation)
         if not self._weights.version:  # the warm-up: there is nothing to be greedy about
             actions = self._rng.integers(self._policy.spaces.actions.count, size=count)
-            return actions, np.ones(count, bool)
+            return actions, np.ones(count, bool), None
         exploration = self._settings.exploration
         epsilon = RULES[exploration.rule](exploration, self._fleet_steps, self._ranks)
-        self._epsilon = float(epsilon.mean())
-        return epsilon_greedy(self._policy.q_values_batch(self._observation), epsilon, self._rng)
+        self._figures["epsilon"], self._has_acted = float(epsilon.mean()), True
+        q = self._policy.q_values_batch(self._observation)
+        return *epsilon_greedy(q, epsilon, self._rng), q
 
     def _keep_score(self, outcome: Outcome) -> None:
         self._env_steps += len(self._scores)
+        self._heartbeat.meters["env_steps"] += len(self._scores)
         self._fleet_steps += len(self._scores) * self._settings.fleet.actors
         self._scores += outcome.reward
         finished = self._scores[outcome.ended].tolist()

@@ -24,6 +24,7 @@ class GymTask:
     kwargs: dict[str, Any]
     solved_score: float | None
     max_episode_steps: int | None
+    renders: bool  # to an array
 
     @classmethod
     def probe(cls, name: str, spec: EnvSpec, kwargs: dict[str, Any]) -> "GymTask":
@@ -37,12 +38,13 @@ class GymTask:
         with env:
             spaces = _describe(name, env.observation_space, env.action_space)
             made = env.spec or spec
+            renders = "rgb_array" in env.metadata.get("render_modes", ())
         # The registered threshold is for the registered arguments.
         solved_score = None if kwargs else spec.reward_threshold
-        return cls(name, spaces, spec, kwargs, solved_score, made.max_episode_steps)
+        return cls(name, spaces, spec, kwargs, solved_score, made.max_episode_steps, renders)
 
-    def open(self, count: int) -> "GymEnvironments":
-        envs = [gym.make(self.spec, **self.kwargs) for _ in range(count)]
+    def open(self, count: int, **more_kwargs: Any) -> "GymEnvironments":
+        envs = [gym.make(self.spec, **self.kwargs | more_kwargs) for _ in range(count)]
         return GymEnvironments(self.name, envs, self.spaces)
 
 
@@ -110,6 +112,10 @@ class GymEnvironments:
                 observation[index] = self._envs[index].reset()[0]
             self._check_finite("an observation", observation)
         return Outcome(reward, terminal, ended, successor, observation)
+
+    def render(self) -> Array:
+        """The first environment, which was made with the render mode `rgb_array`."""
+        return np.asarray(self._envs[0].render(), np.uint8)
 
     def close(self) -> None:
         for env in self._envs:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
@@ -26,6 +28,12 @@ def memory_limits_bytes(root: Path = Path("/")) -> list[int]:
         *_cgroup_values(root, "memory", "memory.limit_in_bytes"),
     ]
     return [int(limit) for limit in limits if limit.isdigit()]
+
+
+def own_memory_bytes() -> int:
+    """What this process holds, without the libraries and buffers that it shares with others."""
+    memory = psutil.Process().memory_info()
+    return memory.rss - (memory.shared if sys.platform == "linux" else 0)
 
 
 def _cgroup_values(root: Path, controller: str, name: str) -> Iterator[str]:

@@ -84,6 +84,11 @@ class FleetSettings(Section):
     silence_seconds: Seconds = 120.0
 
 
+class MonitorSettings(Section):
+    pictures: bool = True
+    tensorboard: bool = False
+
+
 class LimitSettings(Section):
     steps: Count | None = None
     updates: Count | None = None
@@ -103,3 +108,10 @@ class Settings(Section):
     replay: ReplaySettings = ReplaySettings()
     eval: EvalSettings = EvalSettings()
     fleet: FleetSettings = FleetSettings()
+    monitor: MonitorSettings = MonitorSettings()
+
+    @property
+    def horizon(self) -> float:
+        """A return is at most this many times the largest reward."""
+        gamma = self.algorithm.gamma
+        return 1 / (1 - gamma) if gamma < 1 else self.eval.max_episode_steps

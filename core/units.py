@@ -1,4 +1,4 @@
-"""Setting types that read numbers, durations and names as people type them."""
+"""Numbers, durations and names as people type and read them."""
 
 import re
 from decimal import Decimal
@@ -45,3 +45,18 @@ Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_real)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_real)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_real)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+
+
+def spell_seconds(seconds: float) -> str:
+    """In the largest unit that gives two or more."""
+    unit = next((name for name in ("d", "h", "min") if seconds >= 2 * _SECONDS[name]), "s")
+    return f"{seconds / _SECONDS[unit]:,.0f} {unit}"
+
+
+def spell_bytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
+
+
+def spell_number(value: float) -> str:
+    """Four digits, but a game's score of 12,345 in full."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

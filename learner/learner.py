@@ -71,6 +71,7 @@ class Learner:
         self._optimizer.step()
         self._online.refresh()
         self._updates += 1
+        self._heartbeat.meters["updates"] += 1
         self._figures = {**figures, "gradient_norm": norm}
         return priority
 
@@ -87,7 +88,8 @@ class Learner:
             self._online.refresh()
             self._target.copy_online()
             self._publish(self._broadcast)
-        self._feed.advance(earned)
+        with self._heartbeat.timing("replay_seconds"):
+            self._feed.advance(earned)
         return Activity.WAITING if self._feed.drained else Activity.WORKING
 
     def _checked_figures(self) -> dict[str, float]:

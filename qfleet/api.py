@@ -19,8 +19,8 @@ from qfleet.core.errors import BadInputError
 from qfleet.core.policy import Policy
 from qfleet.core.policy_file import read_policy
 from qfleet.core.seeds import stream
-from qfleet.launch import Run, launch
-from qfleet.run_directory import find_policy
+from qfleet.launch import Place, Run, launch
+from qfleet.run_files import find_policy
 from qfleet.signals import StopSignals
 
 __all__ = ["Policy", "Run", "Scores", "evaluate", "load", "train"]
@@ -39,6 +39,7 @@ def train(
     shards: int | None = None,
     device: str | None = None,
     redis: str | None = None,
+    monitor: str | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -67,9 +68,9 @@ def train(
         seed=seed,
     )
     job = resolve(os.fspath(target), flatten(settings or {}) | options)
-    directory = None if run_dir is None else Path(run_dir)
+    place = Place(None if run_dir is None else Path(run_dir), redis, monitor)
     with StopSignals() as signals:
-        run = launch(job, directory, redis, signals, started_at, quiet=quiet)
+        run = launch(job, place, signals, started_at, quiet=quiet)
     if signals.received:
         signal.raise_signal(signals.received)
     return run

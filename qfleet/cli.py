@@ -39,6 +39,7 @@ Target = Annotated[
 Assignments = Annotated[
     list[str] | None, _option("KEY=VALUE", "Change a setting. May be repeated.", "--set")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -54,6 +55,9 @@ def train(
     redis: Annotated[
         str | None, _option("URL", "Keep the board on Redis.", envvar="QFLEET_REDIS")
     ] = None,
+    monitor: Annotated[
+        str | None, _option("HOST:PORT", "Or off. Default: a free port on loopback.")
+    ] = None,
     run_dir: Annotated[Path | None, _option("DIR", "Default: a new one under runs/.")] = None,
     seed: Annotated[str | None, _option("N", "Default: 0.")] = None,
     assignments: Assignments = None,
@@ -63,8 +67,8 @@ def train(
     from qfleet.actors.tasks import names_code
     from qfleet.config.choices import from_options, read_assignments
     from qfleet.config.resolve import resolve
-    from qfleet.launch import launch
-    from qfleet.run_directory import BEST
+    from qfleet.launch import Place, launch
+    from qfleet.run_files import BEST
     from qfleet.signals import StopSignals
 
     options = from_options(
@@ -79,7 +83,7 @@ def train(
     )
     job = resolve(target, read_assignments(assignments or []) | options)
     with StopSignals() as signals:
-        run = launch(job, run_dir, redis, signals, started_at)
+        run = launch(job, Place(run_dir, redis, monitor), signals, started_at)
     summary = run.summary
     print(f"The run {summary.reason} after {summary.seconds:.0f} s.")
     if not summary.updates:
@@ -113,7 +117,7 @@ def evaluate(
     episodes: Annotated[str, _option("N", "How many episodes.")] = "30",
     seed: Annotated[str, _option("N", "Which episodes.")] = "0",
     latest: Annotated[bool, typer.Option("--latest", help="The last weights.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     trust_code: Annotated[
         bool, typer.Option("--trust-code", help="Import the code that the run names.")
     ] = False,
@@ -131,6 +135,43 @@ def evaluate(
     )
     if scores.cut_short:
         print(f"{scores.cut_short} of them were cut short by eval.max_episode_steps.")
+
+
+@app.command()
+def status(
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="A run directory or a Redis URL.", envvar="QFLEET_REDIS"
+        ),
+    ],
+    name: Annotated[
+        str | None, _option("NAME", "Which run on Redis. Default: the newest.", "--name")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say how a run is doing, and what to change."""
+    from qfleet.monitor.runs import Runs
+    from qfleet.status import describe_status
+
+    summary = Runs([run]).look().find(name).summary
+    print(json.dumps(asdict(summary)) if as_json else describe_status(summary))
+
+
+@app.command()
+def monitor(
+    places: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...", help="Run directories or Redis URLs.", envvar="QFLEET_REDIS"
+        ),
+    ],
+    listen: Annotated[str | None, _option("HOST:PORT", "Default: a free port on loopback.")] = None,
+) -> None:
+    """Serve a dashboard of live or finished runs, side by side, until Ctrl-C."""
+    from qfleet.monitor.server import serve
+
+    serve(places, listen, lambda url: print(f"Monitor  {url}", flush=True))
 
 
 def main() -> None:

@@ -1,20 +1,42 @@
 """One run, from a checked job to its final summary."""
 
+import time
 import traceback
 import uuid
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.errors import RunFailedError
+from qfleet.monitor import tensorboard
+from qfleet.monitor.attached import attached
+from qfleet.monitor.listener import Listener, monitor_token
 from qfleet.progress import Progress, describe
 from qfleet.run_directory import RunDirectory
+from qfleet.run_files import TENSORBOARD
 from qfleet.runtimes import Runtime, inline
 from qfleet.signals import StopSignals
 from qfleet.summary import Summary
 from qfleet.supervisor import Supervisor
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a run's parts are. None of it is a setting, so no credential can reach a file."""
+
+    run_dir: Path | None = None
+    redis: str | None = None
+    monitor: str | None = None  # HOST:PORT or off
+
+    def without_secrets(self, text: str) -> str:
+        password = urlsplit(self.redis or "").password or ""
+        for secret in filter(None, [monitor_token(), password, unquote(password)]):
+            text = text.replace(secret, "***")
+        return text
 
 
 @dataclass(frozen=True)
@@ -26,47 +48,77 @@ class Run:
 
 
 def launch(
-    job: Job,
-    run_dir: Path | None,
-    redis_url: str | None,
-    signals: StopSignals,
-    started_at: float,
-    *,
-    quiet: bool = False,
+    job: Job, place: Place, signals: StopSignals, started_at: float, *, quiet: bool = False
 ) -> Run:
     """`started_at` is the `time.monotonic` that the run's seconds count from."""
-    board = None if redis_url is None else _redis_board(redis_url)
-    directory = RunDirectory.create(run_dir, job)
-    with Progress(job.settings.limits, quiet=quiet) as progress:
+    run_id = f"{time.time_ns():x}-{uuid.uuid4().hex[:8]}"  # they sort by when they began
+    with ExitStack() as cleanup:
+        # Whatever can be refused comes before the directory is made.
+        if job.settings.monitor.tensorboard:
+            tensorboard.check_installed()
+        board = None if place.redis is None else _redis_board(place.redis, run_id)
+        if listener := _listen(place.monitor):
+            cleanup.enter_context(listener.socket)
+        directory = cleanup.enter_context(closing(RunDirectory.create(place.run_dir, job)))
+
+        progress = cleanup.enter_context(Progress(job.settings.limits, quiet=quiet))
+        readers = [progress.show]
+        if job.settings.monitor.tensorboard:
+            events = tensorboard.EventLog(directory.path / TENSORBOARD)
+            readers.append(cleanup.enter_context(closing(events)).write)
 
         def say(message: str) -> None:
             directory.log(message)
             progress.say(message)
 
-        say(f"{describe(job)}\n{'Files':8} {directory.path}")
-        supervisor = Supervisor(job, directory, signals, started_at, progress.show, say)
-        try:
-            with ExitStack() as cleanup:
-                if board:
-                    cleanup.callback(_clear, board)
-                state, reason = supervisor.run(cleanup.enter_context(_start(job, board, directory)))
-        except KeyboardInterrupt:
-            supervisor.record("stopped", "was stopped at once by a second Ctrl-C")
-            raise
-        except BaseException as error:
-            reason = str(error) if isinstance(error, RunFailedError) else traceback.format_exc()
-            directory.log(reason)
-            supervisor.record("failed", reason)
-            raise
-        directory.log(reason)
-        return Run(directory.path, supervisor.record(state, reason))
+        url = listener.url if listener else None
+        say(describe(job, directory.path, url))
+        supervisor = Supervisor(job, directory, signals, started_at, url, readers, say)
+        if listener or place.redis:
+            cleanup.enter_context(attached(job, directory.path, listener))
+        if place.redis:
+            from qfleet.monitor.relay import relay
+
+            cleanup.enter_context(relay(directory.path, place.redis, run_id))
+        summary = _supervise(supervisor, lambda: _start(job, board, directory), board, place)
+        return Run(directory.path, summary)
 
 
-def _redis_board(url: str) -> Board:
-    from qfleet.core.board.redis import RedisBoard, check_reachable
+def _supervise(
+    supervisor: Supervisor,
+    start: Callable[[], AbstractContextManager[Runtime]],
+    board: Board | None,
+    place: Place,
+) -> Summary:
+    """However the run ends, its last summary says so."""
+    try:
+        with ExitStack() as cleanup:
+            if board:
+                cleanup.callback(_clear, board)
+            state, reason = supervisor.run(cleanup.enter_context(start()))
+    except KeyboardInterrupt:
+        supervisor.end("stopped", "was stopped at once by a second Ctrl-C")
+        raise
+    except RunFailedError as error:
+        error.args = (place.without_secrets(str(error)),)
+        supervisor.end("failed", str(error))
+        raise
+    except BaseException:
+        supervisor.end("failed", place.without_secrets(traceback.format_exc()))
+        raise
+    return supervisor.end(state, reason)
+
+
+def _listen(address: str | None) -> Listener | None:
+    return None if str(address).strip().lower() in ("off", "false") else Listener.open(address)
+
+
+def _redis_board(url: str, run_id: str) -> Board:
+    from qfleet.core.board.redis.board import RedisBoard
+    from qfleet.core.board.redis.connection import check_reachable
 
     check_reachable(url)
-    return RedisBoard(url, uuid.uuid4().hex)
+    return RedisBoard(url, run_id)
 
 
 def _clear(board: Board) -> None:

@@ -1,6 +1,7 @@
 """What a person sees of a run: a live display on a terminal, and plain lines elsewhere."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -11,13 +12,14 @@ from rich.text import Text
 
 from qfleet.config.resolve import Job
 from qfleet.core.settings import LimitSettings
+from qfleet.status import figures, figures_line, finding_lines, printable
 from qfleet.summary import Summary
 
 _LINE_SECONDS = 10
 
 
-def describe(job: Job) -> str:
-    """What was chosen, and when the run will stop."""
+def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
+    """What was chosen, when the run will stop, and where to follow it."""
     s = job.settings
     fleet, learner, replay = s.fleet, s.learner, s.replay
     threads = learner.slices * learner.threads
@@ -45,29 +47,14 @@ def describe(job: Job) -> str:
         f"{replay.samples_per_insert:g} samples per step",
         "Stops": "at "
         + " or ".join(form.format(limit) for form, limit in limits.items() if limit is not None),
+        "Files": str(directory),
+        "Monitor": monitor_url or "off",
     }
-    return "\n".join(f"{name:8} {text}" for name, text in rows.items())
+    return "\n".join(f"{name:8} {printable(text)}" for name, text in rows.items())
 
 
 def _many(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def _figures(summary: Summary) -> dict[str, str]:
-    def show(value: float | None, form: str) -> str:
-        return "-" if value is None else format(value, form)
-
-    minutes, seconds = divmod(int(summary.seconds), 60)
-    return {
-        "time": f"{minutes}:{seconds:02}",
-        "steps": f"{summary.env_steps:,}",
-        "steps/s": show(summary.steps_per_second, ",.0f"),
-        "updates": f"{summary.updates:,}",
-        "epsilon": show(summary.epsilon, ".2f"),
-        "return": show(summary.return_mean, ",.4g"),
-        "eval": show(summary.eval_return_mean, ",.4g"),
-        "best": show(summary.best_eval_return_mean, ",.4g"),
-    }
 
 
 def _fraction_done(summary: Summary, limits: LimitSettings) -> float | None:
@@ -94,6 +81,7 @@ class Progress:
         if self._console.is_interactive and not quiet:
             self._live = Live(console=self._console, auto_refresh=False)
         self._next_line = 0.0
+        self._warned_of: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._live:
@@ -108,18 +96,22 @@ class Progress:
         self._console.print(message, soft_wrap=True)
 
     def show(self, summary: Summary) -> None:
-        figures = _figures(summary)
+        for finding in summary.diagnosis:
+            if finding.level == "warning" and finding.kind not in self._warned_of:
+                self._warned_of.add(finding.kind)
+                self.say("\n".join(finding_lines(finding)))
         if self._live:
-            self._live.update(self._panel(summary, figures), refresh=True)
+            self._live.update(self._panel(summary), refresh=True)
         elif summary.reason or (summary.state == "running" and summary.seconds >= self._next_line):
             self._next_line = summary.seconds + _LINE_SECONDS
-            self.say("  ".join(f"{name} {value}" for name, value in figures.items()))
+            self.say(figures_line(summary))
 
-    def _panel(self, summary: Summary, figures: dict[str, str]) -> Group:
+    def _panel(self, summary: Summary) -> Group:
+        shown = figures(summary)
         table = Table(box=None, header_style="dim", pad_edge=False)
-        for name in figures:
+        for name in shown:
             table.add_column(name, justify="right")
-        table.add_row(*figures.values())
+        table.add_row(*shown.values())
         status = Table.grid(padding=(0, 2))
         cells: list[RenderableType] = [Text(summary.state, style="bold")]
         if (done := _fraction_done(summary, self._limits)) is not None:

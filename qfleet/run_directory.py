@@ -1,4 +1,4 @@
-"""The files of a run. Only the supervisor writes them."""
+"""Writes the files of a run, for the supervisor."""
 
 import itertools
 import json
@@ -14,40 +14,40 @@ from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Weights
 from qfleet.core.errors import BadInputError
 from qfleet.core.policy_file import PolicyCard, policy_bytes
+from qfleet.run_files import (
+    BEST,
+    CONFIG,
+    EVALUATIONS,
+    LATEST,
+    LOGS,
+    METRICS,
+    PICTURE,
+    SUMMARY,
+    expanded,
+    lock,
+    replace_file,
+    run_name,
+)
 from qfleet.summary import Summary
 
-CONFIG, SUMMARY = "config.toml", "summary.json"
-METRICS, EVALUATIONS = "metrics.jsonl", "evaluations.jsonl"
-BEST, LATEST = "policy.safetensors", "latest.safetensors"
-LOGS = "logs"
-_ALL = (CONFIG, SUMMARY, METRICS, EVALUATIONS, BEST, LATEST, LOGS, "checkpoints")
-
-
-def find_policy(run: Path, *, latest: bool) -> Path:
-    """The file to load, given a run directory or the file itself."""
-    run = _expanded(run)
-    if run.is_file():
-        if latest and run.name != LATEST:
-            raise BadInputError(f"{run} is one policy. For the latest, give its run directory.")
-        return run
-    file = run / (LATEST if latest else BEST)
-    if not file.exists():
-        cause = "has no weights yet" if (run / SUMMARY).exists() else "is not a run directory"
-        raise BadInputError(f"{run} {cause}: there is no {file.name} in it.")
-    return file
+_ALL = (CONFIG, SUMMARY, METRICS, EVALUATIONS, BEST, LATEST, LOGS, PICTURE, "checkpoints")
 
 
 class RunDirectory:
+    """It holds the run's lock until it is closed."""
+
     def __init__(self, path: Path, job: Job) -> None:
         self.path = path
         self.logs = path / LOGS
+        self.name = run_name(path)
         self._job = job
+        self._lock = lock(path)
 
     @classmethod
     def create(cls, path: Path | None, job: Job) -> "RunDirectory":
         """Claims the directory, or a new one under runs/. It never overwrites a file."""
         try:
-            path = _expanded(path) if path else _new_directory(job.task.name)
+            path = expanded(path) if path else _new_directory(job.task.name)
             if taken := [name for name in _ALL if os.path.lexists(path / name)]:
                 raise BadInputError(
                     f"{path} already holds a run ({taken[0]}).\n"
@@ -57,18 +57,21 @@ class RunDirectory:
             with (path / CONFIG).open("x", encoding="utf-8") as file:  # of two, only one gets it
                 file.write(to_toml(job.settings))
             (path / LOGS).mkdir()
+            return cls(path, job)
         except OSError as error:
             raise BadInputError(
                 f"Cannot start a run in {error.filename}: {error.strerror}.\n"
                 "Choose another --run-dir."
             ) from error
-        return cls(path, job)
+
+    def close(self) -> None:
+        self._lock.close()
 
     def write_summary(self, summary: Summary) -> None:
-        fields = asdict(summary)
-        self._replace(SUMMARY, json.dumps(fields, indent=2, allow_nan=False).encode() + b"\n")
-        del fields["roles"]  # it would make a large fleet's history mostly repetition
-        self._append(METRICS, [fields])
+        """The line comes first, so whoever sees that the run has ended finds all its history."""
+        self._append(METRICS, [summary.metrics()])
+        text = json.dumps(asdict(summary), indent=2, allow_nan=False)
+        replace_file(self.path / SUMMARY, f"{text}\n".encode())
 
     def write_evaluation(self, evaluation: Evaluation, seconds: float) -> None:
         weights = evaluation.weights
@@ -94,28 +97,15 @@ class RunDirectory:
             env_steps=weights.env_steps,
             updates=weights.updates,
         )
-        self._replace(name, policy_bytes(card, weights.data))
+        replace_file(self.path / name, policy_bytes(card, weights.data))
 
     def log(self, message: str) -> None:
-        with (self.logs / "run.log").open("a", encoding="utf-8") as file:
+        with (self.logs / "run.log").open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"{datetime.now():%F %T} {message}\n")
 
     def _append(self, name: str, lines: list[dict[str, Any]]) -> None:
         with (self.path / name).open("a", encoding="utf-8") as file:
             file.write("".join(json.dumps(line, allow_nan=False) + "\n" for line in lines))
-
-    def _replace(self, name: str, content: bytes) -> None:
-        """A reader, or a crash, sees the old file or the new one."""
-        partial = self.path / f".{name}.partial"
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.path / name)
-
-
-def _expanded(path: Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises for an unknown user)
 
 
 def _new_directory(env_id: str) -> Path:

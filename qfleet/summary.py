@@ -1,16 +1,45 @@
-"""A run's figures at one moment, gathered from the roles' reports."""
+"""What a run says of itself at one moment. A figure that does not exist yet is None."""
 
-import time
-from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from statistics import fmean
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Literal, TypeAlias
 
-from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts, Report
-from qfleet.replay_service.shard import ShardStatus
+from pydantic import Field
 
 State: TypeAlias = Literal["starting", "running", "finished", "stopped", "failed"]
+Kind: TypeAlias = Literal[
+    "progress",
+    "healthy",
+    "warm_up",
+    "limited_by_environment",
+    "limited_by_actors",
+    "limited_by_learner",
+    "limited_by_replay",
+    "divergence",
+    "overestimation",
+    "no_reward",
+    "stale_weights",
+    "memory",
+    "silence",
+]
+Total: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
+Figure: TypeAlias = Annotated[float, Field(allow_inf_nan=False)] | None
+
+
+def _figure(description: str, default: int | None = None) -> Any:
+    """The description goes to the OpenAPI schema and to Prometheus."""
+    return field(default=default, metadata={"description": description})
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One sentence of the diagnosis. Only a warning means that something is wrong."""
+
+    kind: Kind
+    level: Literal["note", "warning"]
+    text: str
+    advice: str = ""
+    setting: str | None = None  # the one to try first
+    role: str | None = None
 
 
 @dataclass(frozen=True)
@@ -20,107 +49,92 @@ class RoleSummary:
     host: str
     pid: int
     restarts: int = 0
-    waiting_seconds: float | None = None
+    waiting_seconds: Figure = None
+    activity: Literal["working", "waiting", "done", "silent"] | None = None
+    waiting_share: Figure = None
+    memory_bytes: Total | None = None
+    weights_lag_updates: Figure = None
 
 
 @dataclass(frozen=True)
-class Summary:
-    """`summary.json`. A figure that does not exist yet is None."""
+class ShardSummary:
+    index: int
+    transitions: Total
+    capacity: Total
+    bytes: Total
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    """A line of `metrics.jsonl`. Shares and recent rates are over the last few seconds."""
 
     state: State
-    reason: str | None  # why the run ended
-    seconds: float
-    env_steps: int
-    inserts: int
-    updates: int
-    samples: int
-    episodes: int
-    steps_per_second: float | None
-    return_mean: float | None
-    eval_return_mean: float | None
-    best_eval_return_mean: float | None
-    epsilon: float | None
-    loss: float | None
-    q_mean: float | None
-    replay_transitions: int
-    replay_bytes: int
-    roles: list[RoleSummary]
-    monitor_url: str | None = None
+    reason: str | None = _figure("Why the run ended")
+    monitor_url: str | None = _figure("Where the run's own monitor is, while it is served")
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = _figure("Time run", 0)
+    seconds_left: Figure = _figure("Time to the first limit on steps, updates or time")
+
+    env_steps: Total = _figure("Agent steps, over all actors", 0)
+    episodes: Total = _figure("Training episodes that have ended", 0)
+    terminations: Total = _figure("Steps that ended a return, unlike a time limit", 0)
+    inserts: Total = _figure("Transitions that replay has taken", 0)
+    samples: Total = _figure("Transitions that the learner has learned from", 0)
+    updates: Total = _figure("Gradient updates", 0)
+    steps_per_second: Figure = _figure("Agent steps a second since the warm-up ended")
+    recent_steps_per_second: Figure = _figure("Agent steps a second")
+    recent_updates_per_second: Figure = _figure("Updates a second")
+    replay_ratio: Figure = _figure("Samples for each insert since the warm-up")
+
+    return_mean: Figure = _figure("Mean return of the last 20 training episodes")
+    first_return_mean: Figure = _figure("Mean return of the first 20 training episodes")
+    eval_return_mean: Figure = _figure("Mean return of the latest evaluation")
+    best_eval_return_mean: Figure = _figure("Mean return of the best policy's evaluation")
+    reward_min: Figure = _figure("Lowest reward that the learner has been given")
+    reward_max: Figure = _figure("Highest reward that the learner has been given")
+    q_predicted: Figure = _figure("Mean Q-value of the actions that actors took lately")
+    return_earned: Figure = _figure("Mean discounted return that followed those actions")
+    q_mean: Figure = _figure("Mean Q-value in the latest batch")
+    loss: Figure = _figure("Loss of the latest batch")
+    epsilon: Figure = _figure("The fleet's mean chance of a random action")
+    weights_lag_updates: Figure = _figure("Updates since the oldest weights that an actor used")
+
+    actor_waiting_share: Figure = _figure("Share of actors' time spent waiting for their turn")
+    actor_environment_share: Figure = _figure("Share of actors' time spent in environments")
+    actor_replay_share: Figure = _figure("Share of actors' time spent on inserts")
+    learner_waiting_share: Figure = _figure("Share of the learner's time spent waiting its turn")
+    learner_replay_share: Figure = _figure("Share of the learner's time spent on fetches")
+    cpu_share: Figure = _figure("Share of the cores that actors, learner and evaluator use")
+
+    replay_transitions: Total = _figure("Transitions held, over all shards", 0)
+    replay_bytes: Total = _figure("Memory of all shards, with indexes and priorities", 0)
+    roles_memory_bytes: Total | None = _figure("Memory of actors, learner and evaluator")
+    available_memory_bytes: Total | None = _figure("Memory that the run could still take")
 
 
-class Tally:
-    """Follows the reports as they come."""
+@dataclass(frozen=True, kw_only=True)
+class Summary(Metrics):
+    """`summary.json`: the metrics, and what would make their history mostly repetition."""
 
-    def __init__(self, started_at: float) -> None:
-        self.reports: dict[str, Report] = {}
-        self.totals = Counts()
-        self.shards: list[ShardStatus] = []
-        self.eval_return_mean: float | None = None
-        self.best_eval_return_mean: float | None = None
-        self._started_at = started_at
-        self._returns: deque[float] = deque(maxlen=RECENT_EPISODES)
-        # Time and steps when the warm-up ended, and when the steps last moved.
-        self._first_mark: tuple[float, int] | None = None
-        self._last_mark = (0.0, 0)
+    name: str = ""
+    env_id: str = ""
+    written_at: Figure = _figure("When this was written, in seconds since 1970")
+    goal_score: Figure = _figure("The setting limits.score")
+    samples_per_insert: Figure = _figure("The setting replay.samples_per_insert")
+    silence_seconds: Figure = _figure("The setting fleet.silence_seconds")
+    diagnosis: list[Finding] = field(default_factory=list)
+    roles: list[RoleSummary] = field(default_factory=list)
+    shards: list[ShardSummary] = field(default_factory=list)
 
     @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._started_at
+    def ended(self) -> bool:
+        return self.state not in ("starting", "running")
 
-    @property
-    def return_mean(self) -> float | None:
-        return _mean(self._returns)
-
-    def done(self, role: str) -> bool:
-        own = [report for report in self.reports.values() if report.role == role]
-        return bool(own) and all(report.activity is Activity.DONE for report in own)
-
-    def take(self, reports: list[Report]) -> None:
-        for report in reports:
-            known = self.reports.get(report.name)
-            if new := report.counts.episodes - (known.counts.episodes if known else 0):
-                self._returns.extend(report.recent_returns[-new:])
-            self.reports[report.name] = report
-        self.totals = Counts.total(report.counts for report in self.reports.values())
-        if self.totals.env_steps > self._last_mark[1]:
-            self._last_mark = (self.seconds, self.totals.env_steps)
-            if self.totals.updates and self._first_mark is None:
-                self._first_mark = self._last_mark
-
-    def summary(self, state: State, reason: str | None) -> Summary:
-        roles = [
-            RoleSummary(r.role, r.index, r.host, r.pid, waiting_seconds=round(r.waiting_seconds, 2))
-            for r in sorted(self.reports.values(), key=lambda report: (report.role, report.index))
-        ]
-        roles += [RoleSummary("shard", i, s.host, s.pid) for i, s in enumerate(self.shards)]
-        return Summary(
-            state=state,
-            reason=reason,
-            seconds=round(self.seconds, 3),
-            **self.totals._asdict(),
-            steps_per_second=self._steps_per_second(),
-            return_mean=self.return_mean,
-            eval_return_mean=self.eval_return_mean,
-            best_eval_return_mean=self.best_eval_return_mean,
-            epsilon=self._figure("epsilon"),
-            loss=self._figure("loss"),
-            q_mean=self._figure("q_mean"),
-            replay_transitions=sum(shard.transitions for shard in self.shards),
-            replay_bytes=sum(shard.bytes for shard in self.shards),
-            roles=roles,
+    def ending(self, state: State, reason: str) -> "Summary":
+        """The last figures of a run. After a failure, only its warnings still hold."""
+        kept = [each for each in self.diagnosis if state != "failed" or each.level == "warning"]
+        return replace(
+            self, state=state, reason=reason, monitor_url=None, seconds_left=None, diagnosis=kept
         )
 
-    def _steps_per_second(self) -> float | None:
-        if self._first_mark in (None, self._last_mark):
-            return None
-        assert self._first_mark is not None
-        (start, first_steps), (end, last_steps) = self._first_mark, self._last_mark
-        return round((last_steps - first_steps) / (end - start), 1)
-
-    def _figure(self, name: str) -> float | None:
-        return _mean(r.figures[name] for r in self.reports.values() if name in r.figures)
-
-
-def _mean(values: Iterable[float]) -> float | None:
-    listed = list(values)
-    return fmean(listed) if listed else None
+    def metrics(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Metrics)}

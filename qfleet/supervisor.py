@@ -1,23 +1,27 @@
 """The supervisor: watches a run, keeps its files, and ends it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Orders
 from qfleet.core.errors import RunFailedError
+from qfleet.diagnosis import MEMORY_SECONDS, diagnose
+from qfleet.diagnosis.window import Window
 from qfleet.goal import Goal
 from qfleet.replay_service.client import shard_statuses
-from qfleet.run_directory import BEST, LATEST, RunDirectory
+from qfleet.run_directory import RunDirectory
+from qfleet.run_files import BEST, LATEST
 from qfleet.runtimes import Runtime
 from qfleet.runtimes.wiring import limiter, working_roles
 from qfleet.signals import StopSignals
-from qfleet.summary import State, Summary, Tally
+from qfleet.summary import Finding, State, Summary
+from qfleet.tally import Tally
 from qfleet.watchdog import Watchdog
 
 _SUMMARY_SECONDS = 2.0
-_SAVE_SECONDS = 30.0
+_SAVE_SECONDS = 10.0
 _REPLAY_SHARE_OF_MEMORY = 0.8
 _GRACE_SECONDS = 20.0  # after a signal: schedulers commonly kill at 30
 
@@ -29,38 +33,54 @@ class Supervisor:
         directory: RunDirectory,
         signals: StopSignals,
         started_at: float,
-        on_summary: Callable[[Summary], None],
+        monitor_url: str | None,
+        readers: Sequence[Callable[[Summary], None]],
         on_message: Callable[[str], None],
     ) -> None:
         self._settings = settings = job.settings
         self._memory_bytes = job.hardware.memory_bytes
         self._directory, self._signals = directory, signals
-        self._on_summary, self._on_message = on_summary, on_message
-        self._tally = Tally(started_at)
+        self._monitor_url, self._readers, self._on_message = monitor_url, readers, on_message
+        self._tally = Tally(job, started_at)
+        self._recent, self._diagnosis = Window(), list[Finding]()
         self._names = [f"{role} {index}" for role, index in working_roles(settings)]
         self._watchdog = Watchdog(self._names, settings.fleet.silence_seconds, self._tally.seconds)
         self._limiter = limiter(settings)
         self._goal = None if settings.limits.score is None else Goal(settings.limits.score)
         self._winner: Evaluation | None = None
         self._orders = Orders()
+        self._has_cut_short = False
         self._next_summary = self._next_save = 0.0
-        self.record("starting")
+        self._record(self._summary("starting"))
 
     def run(self, runtime: Runtime) -> tuple[State, str]:
         """Returns how the run ended and why, with its weights saved."""
         while (reason := self._reason_to_end()) is None:
             self._tick(runtime)
         if self._running:
+            self._summary("running")  # for a diagnosis that is up to date
             self._wind_down(runtime, reason)
         self._tally.shards = shard_statuses(runtime.shards)
         if self._signals.received and not self._winner:
             return "stopped", f"was stopped by {self._signals.received.name}"
         return "finished", reason
 
-    def record(self, state: State, reason: str | None = None) -> Summary:
-        summary = self._tally.summary(state, reason)
+    def end(self, state: State, reason: str) -> Summary:
+        self._directory.log(reason)
+        return self._record(self._summary(state).ending(state, reason))
+
+    def _summary(self, state: State) -> Summary:
+        summary = self._tally.summary(state, self._watchdog.overdue)
+        if state == "running" and not self._orders.stop:  # as a run winds down, every role waits
+            self._recent = self._recent.then(summary).last(MEMORY_SECONDS)
+            self._diagnosis = diagnose(self._recent, self._settings)
+        name, url = self._directory.name, self._monitor_url
+        return replace(summary, name=name, monitor_url=url, diagnosis=self._diagnosis)
+
+    def _record(self, summary: Summary) -> Summary:
         self._directory.write_summary(summary)
-        self._on_summary(summary)
+        for reader in self._readers:
+            reader(summary)
         return summary
 
     @property
@@ -118,7 +138,7 @@ class Supervisor:
         if tally.seconds >= self._next_summary:
             self._next_summary = tally.seconds + _SUMMARY_SECONDS
             tally.shards = shard_statuses(runtime.shards)
-            self.record("running" if self._running else "starting")
+            self._record(self._summary("running" if self._running else "starting"))
             self._check_memory()
 
     def _check_memory(self) -> None:
@@ -147,7 +167,9 @@ class Supervisor:
             tally.best_eval_return_mean = evaluation.mean
             self._directory.write_policy(BEST, weights)
         if cut := sum(episode.cut_short for episode in evaluation.episodes):
-            self._directory.log(f"{cut} evaluation episodes hit eval.max_episode_steps.")
+            tell = self._directory.log if self._has_cut_short else self._on_message  # shown once
+            tell(f"{cut} evaluation episodes hit eval.max_episode_steps.")
+            self._has_cut_short = True
 
     def _save_latest(self, runtime: Runtime) -> None:
         """Until something has been evaluated, the latest weights are also the best there are."""

@@ -8,6 +8,7 @@ from qfleet.core.errors import RunFailedError
 
 _SLOW_STEP_ALLOWANCE = 10
 _LONGEST_TICK_SECONDS = 1.0  # a longer gap is the supervisor's own: Ctrl-Z, say
+OVERDUE_SHARE = 0.25  # of the silence that is allowed: from here on it is worth a warning
 
 
 class Watchdog:
@@ -16,9 +17,11 @@ class Watchdog:
         self._beats = dict.fromkeys(names, 0)
         self._silent_seconds = dict.fromkeys(self._beats, 0.0)
         self._now = now
+        self.overdue: set[str] = set()
 
     def check(self, reports: Mapping[str, Report], now: float) -> None:
         tick, self._now = min(now - self._now, _LONGEST_TICK_SECONDS), now
+        self.overdue = set()
         for name in self._beats:
             self._silent_seconds[name] += tick
             allowed = self._silence_seconds * STARTING_ALLOWANCE
@@ -28,6 +31,8 @@ class Watchdog:
                 if any(report.counts):
                     allowed = self._silence_seconds
                 allowed = max(allowed, report.longest_step_seconds * _SLOW_STEP_ALLOWANCE)
+            if self._silent_seconds[name] > allowed * OVERDUE_SHARE:
+                self.overdue.add(name)
             if self._silent_seconds[name] > allowed:
                 raise RunFailedError(
                     f"{name} has been silent for {allowed:.0f} s, so it has hung.\n"

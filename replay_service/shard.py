@@ -38,6 +38,7 @@ class Draw:
 @dataclass(frozen=True)
 class ShardStatus:
     transitions: int
+    capacity: int
     bytes: int
     mass: float
     host: str
@@ -88,6 +89,7 @@ class Shard:
         index_bytes = self._transitions.nbytes + size * self._sampler.bytes_per_transition
         return ShardStatus(
             transitions=size,
+            capacity=self._capacity,
             bytes=index_bytes + self._blocks.nbytes + self._compressed_bytes,
             mass=self._sampler.total_mass(self._held),
             host=socket.gethostname(),

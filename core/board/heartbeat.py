@@ -3,9 +3,12 @@
 import os
 import socket
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+from qfleet.core import linux
 from qfleet.core.board import Board
 from qfleet.core.board.messages import Activity, Counts, Report, View
 
@@ -15,14 +18,20 @@ _BEAT_SECONDS = 1.0
 
 
 class Heartbeat:
-    """It has no thread of its own, so a role that is stuck falls silent."""
+    """It has no thread of its own, so a role that is stuck falls silent.
+
+    Meters are running totals for people to look at: time spent on something, or work done. Unlike
+    counts, they go out with any beat, at moments that no seed fixes, so no role may act on them.
+    """
 
     def __init__(self, board: Board, role: str, index: int = 0) -> None:
         self._board = board
         self._report = Report(role, index, socket.gethostname(), os.getpid())
         self._activity = Activity.WORKING
-        self._waiting_seconds = self._longest_step_seconds = 0.0
-        self._beat_at = self._posted_at = time.monotonic()
+        self._longest_step_seconds = 0.0
+        self._born_at = self._beat_at = self._posted_at = self._weighed_at = time.monotonic()
+        self._memory_bytes = linux.own_memory_bytes()
+        self.meters: defaultdict[str, float] = defaultdict(float)
         self._view = View()
 
     def check_in(
@@ -42,20 +51,37 @@ class Heartbeat:
         now = time.monotonic()
         seconds, self._beat_at, self._activity = now - self._beat_at, now, activity
         if activity is Activity.WAITING:
-            self._waiting_seconds += seconds
+            self.meters["waiting_seconds"] += seconds
         else:
             self._longest_step_seconds = max(self._longest_step_seconds, seconds)
         if activity is Activity.DONE or now - self._posted_at >= _BEAT_SECONDS:
             return self._post()
         return self._view
 
+    def resume(self) -> None:
+        """The time since the last beat was another role's turn."""
+        now = time.monotonic()
+        self.meters["waiting_seconds"] += now - self._beat_at
+        self._beat_at = now
+
+    @contextmanager
+    def timing(self, meter: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.meters[meter] += time.monotonic() - started
+
     def _post(self) -> View:
+        now = time.monotonic()
+        if now - self._weighed_at >= _BEAT_SECONDS:
+            self._memory_bytes, self._weighed_at = linux.own_memory_bytes(), now
+        self.meters.update(seconds=now - self._born_at, cpu_seconds=time.process_time())
         self._report = replace(
             self._report,
             beat=self._report.beat + 1,
             activity=self._activity,
-            waiting_seconds=self._waiting_seconds,
             longest_step_seconds=self._longest_step_seconds,
+            memory_bytes=self._memory_bytes,
+            meters=dict(self.meters),
         )
         self._view = self._board.check_in(self._report)
         self._posted_at = time.monotonic()

@@ -39,10 +39,11 @@ class Report:
     pid: int
     beat: int = 0
     activity: Activity = Activity.WORKING
-    waiting_seconds: float = 0.0
     longest_step_seconds: float = 0.0
+    memory_bytes: int = 0
     counts: Counts = field(default_factory=Counts)
     figures: dict[str, float] = field(default_factory=dict)
+    meters: dict[str, float] = field(default_factory=dict)  # see Heartbeat
     recent_returns: tuple[float, ...] = ()  # the newest last
 
     @property

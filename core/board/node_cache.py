@@ -1,11 +1,12 @@
 """Lets the actors on one machine share one fetch of each version of the weights."""
 
 import fcntl
+import struct
 from pathlib import Path
 
 from qfleet.core.board import Board
 
-_VERSION_BYTES = 8
+_HEADER = struct.Struct("qq")  # the version, and the updates behind it
 
 
 class NodeCache:
@@ -15,7 +16,7 @@ class NodeCache:
         directory.mkdir(mode=0o700, exist_ok=True)
         self._board = board
         self._file = directory / "weights"
-        self.version = 0  # of the weights last returned
+        self.version = self.updates = 0  # of the weights last returned
 
     def poll(self, published_version: int) -> bytes | None:
         """Weights that are newer than the last returned, if they can be had without waiting."""
@@ -26,14 +27,14 @@ class NodeCache:
         if self._cached_version() <= self.version:
             return None
         content = self._file.read_bytes()
-        self.version = int.from_bytes(content[:_VERSION_BYTES])
-        return content[_VERSION_BYTES:]
+        self.version, self.updates = _HEADER.unpack_from(content)
+        return content[_HEADER.size :]
 
     def _cached_version(self) -> int:
         if not self._file.exists():
             return 0
         with self._file.open("rb") as file:
-            return int.from_bytes(file.read(_VERSION_BYTES))
+            return int(_HEADER.unpack(file.read(_HEADER.size))[0])
 
     def _fetch(self, version: int) -> None:
         with self._file.with_suffix(".lock").open("w") as lock:
@@ -43,5 +44,5 @@ class NodeCache:
                 return  # a neighbour is fetching
             if self._cached_version() < version and (weights := self._board.weights()):
                 partial = self._file.with_suffix(".partial")
-                partial.write_bytes(weights.version.to_bytes(_VERSION_BYTES) + weights.data)
+                partial.write_bytes(_HEADER.pack(weights.version, weights.updates) + weights.data)
                 partial.replace(self._file)

@@ -19,6 +19,8 @@ _ACTORS_PER_SHARD = 16
 _IMAGE_ENVS, _VECTOR_ENVS = 32, 8  # in the whole fleet, while it is small
 _LEAST_ENVS_PER_ACTOR = 8  # smaller batches waste inference
 _CHUNK_STEPS, _LEAST_CHUNK_STEPS = 64, 8
+_ROOMY_CHUNK_STEPS = 32  # vectors shrink before chunks get shorter than this
+_MOST_BATCHES_PER_FETCH = 64
 _INLINE_EVAL_STEPS = {True: 250_000, False: 10_000}  # by whether observations are images
 
 
@@ -47,12 +49,14 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     warmup = given.get("replay.warmup", min(settings.replay.warmup, settings.replay.capacity // 2))
     room = max(warmup // 4, 1)
     envs = max((_IMAGE_ENVS if image else _VECTOR_ENVS) // actors, _LEAST_ENVS_PER_ACTOR)
-    envs = given.get("fleet.envs_per_actor", _clamp(room // (actors * 32), 1, envs))
+    envs = given.get("fleet.envs_per_actor", _clamp(room // (actors * _ROOMY_CHUNK_STEPS), 1, envs))
     chunk_steps = _clamp(room // (actors * envs), _LEAST_CHUNK_STEPS, _CHUNK_STEPS)
     in_flight = actors * envs * given.get("fleet.chunk_steps", chunk_steps)
 
     batch_size = settings.learner.batch_size
-    most_batches = min(room * settings.replay.samples_per_insert / batch_size, 64)
+    most_batches = min(
+        room * settings.replay.samples_per_insert / batch_size, _MOST_BATCHES_PER_FETCH
+    )
     planned: Choices = {
         "learner.slices": slices,
         "learner.threads": max(learner_cores // slices, 1),

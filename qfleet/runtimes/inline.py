@@ -37,6 +37,7 @@ class InlineRuntime:
     def advance(self) -> None:
         for (name, index), (role, heartbeat) in list(self._working.items()):
             with blamed_on(f"{name} {index}"):
+                heartbeat.resume()
                 for _ in range(self._steps_per_turn[name]):
                     if (activity := role.step()) is not Activity.WORKING:
                         break

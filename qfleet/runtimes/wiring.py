@@ -9,6 +9,7 @@ import torch
 
 from qfleet.actors.actor import Actor, ActorSettings
 from qfleet.actors.arena import Arena
+from qfleet.actors.earnings import Earnings
 from qfleet.actors.evaluator import EvalSchedule, Evaluator
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
@@ -88,6 +89,7 @@ class Wiring:
             own,
             task,
             Policy(task.spaces, settings.network, precision),
+            Earnings(settings.fleet.envs_per_actor, settings.algorithm.gamma, settings.horizon),
             NodeCache(self.board, self.cache_directory),
             self._replay_client(index),
             limiter(settings),

@@ -17,7 +17,8 @@ from qfleet.core.board.messages import (
     View,
     Weights,
 )
-from qfleet.core.board.redis import RedisBoard, check_reachable
+from qfleet.core.board.redis.board import RedisBoard
+from qfleet.core.board.redis.connection import check_reachable
 from qfleet.core.errors import BadInputError
 
 ACTOR = Report("actor", 0, "host", 1)
@@ -47,7 +48,9 @@ def test_totals_add_up_each_roles_latest_report_once(board):
 
 
 def test_a_report_comes_back_whole(board):
-    report = Report("a\n", 1, "é", 2, 3, Activity.WAITING, 0.5, 0.1, Counts(1), {"x": 0.1}, (-2.0,))
+    report = Report(
+        "a\n", 1, "é", 2, 3, Activity.WAITING, 0.5, 9, Counts(1), {"x": 0.1}, {"y": 4}, (-2.0,)
+    )
     board.check_in(report)
     [collected], _ = board.collect()
     assert collected == report

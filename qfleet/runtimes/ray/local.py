@@ -56,14 +56,13 @@ def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
             visible = before.get("CUDA_VISIBLE_DEVICES")
             for_daemons["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
         set_environment(for_daemons)
-        others = set(psutil.Process().children())
         # On a thread, `ray.init` leaves the signal handlers alone. Its daemons inherit the thread's
         # mask, so a SIGTERM to the whole job lets them live until the weights are saved. They die
         # with the thread, so it stays.
         mask = (signal.SIG_BLOCK, {signal.SIGTERM})
         thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
         cleanup.enter_context(thread)
-        cleanup.callback(lambda: thread.submit(ray.shutdown).result())
+        cleanup.callback(lambda: thread.submit(ray.shutdown).result())  # after a failed start too
         thread.submit(
             ray.init,
             address="local",
@@ -75,7 +74,7 @@ def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
             _temp_dir=str(scratch),
         ).result()
         set_environment({name: before.get(name) for name in for_daemons})
-        with _leaving_nothing(set(psutil.Process().children()) - others, scratch):
+        with _leaving_nothing(scratch):
             yield
 
 
@@ -90,10 +89,10 @@ def _dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
 
 
 @contextmanager
-def _leaving_nothing(daemons: set[psutil.Process], scratch: Path) -> Iterator[None]:
+def _leaving_nothing(scratch: Path) -> Iterator[None]:
     """`ray.shutdown` leaves workers and agents to notice by themselves, so see them out."""
-    names = {daemon: daemon.name() for daemon in daemons}
-    raylet = next(daemon for daemon in daemons if names[daemon] == "raylet")
+    daemons = _daemons(scratch)
+    raylet = next(daemon for daemon, name in daemons.items() if name == "raylet")
     script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
     with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:
         workers = raylet.children(recursive=True)
@@ -103,7 +102,17 @@ def _leaving_nothing(daemons: set[psutil.Process], scratch: Path) -> Iterator[No
             with suppress(psutil.NoSuchProcess):
                 workers += raylet.children(recursive=True)
             # Ray would give each a second to heed a SIGTERM, but it needs only these two to end.
-            undertaker.end(d for d in daemons if names[d] not in ("raylet", "gcs_server"))
+            undertaker.end(d for d, name in daemons.items() if name not in ("raylet", "gcs_server"))
             ray.shutdown()
             undertaker.end(workers)
             standby.kill()
+
+
+def _daemons(scratch: Path) -> dict[psutil.Process, str]:
+    """With their names. Unlike this process's other children, they are told of Ray's folder."""
+    daemons = {}
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(scratch) in argument for argument in child.cmdline()):
+                daemons[child] = child.name()
+    return daemons

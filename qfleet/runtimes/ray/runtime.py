@@ -36,7 +36,7 @@ class RayRuntime:
         self._deadline_seconds = settings.fleet.silence_seconds / 2
         self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
 
-        self._started: list[Remote] = []
+        self._servers: list[Remote] = []
         self.board = board or cast(
             Board, RemoteBoard(self._start("board", 0, Server, EmbeddedBoard))
         )
@@ -54,7 +54,7 @@ class RayRuntime:
             build = cloudpickle.dumps(partial(wiring.build, role, index))
             threads = settings.learner.threads if learns else 1
             self._loops[worker.handle.run.remote(build, threads)] = worker
-        for server in set(self._started) - set(self._loops.values()):
+        for server in self._servers:
             patient = replace(
                 server, deadline_seconds=settings.fleet.silence_seconds * STARTING_ALLOWANCE
             )
@@ -71,8 +71,10 @@ class RayRuntime:
         actor_class: Any = ray.remote(num_cpus=0, num_gpus=gpus)(host)
         handle = actor_class.remote(Process(name, log, self._environment), *args)
         self._cleanup.callback(ray.kill, handle)
-        self._started.append(Remote(name, handle, log, self._deadline_seconds))
-        return self._started[-1]
+        remote = Remote(name, handle, log, self._deadline_seconds)
+        if host is Server:
+            self._servers.append(remote)
+        return remote
 
 
 @contextmanager

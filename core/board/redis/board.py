@@ -1,12 +1,10 @@
-"""The board on a Redis server. Values are JSON and safetensors, never pickles."""
+"""The board on a Redis server."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-import redis
 from pydantic import TypeAdapter
 
 from qfleet.core.board.messages import (
@@ -18,12 +16,10 @@ from qfleet.core.board.messages import (
     View,
     Weights,
 )
-from qfleet.core.errors import BadInputError, RunFailedError
+from qfleet.core.board.redis.connection import connect, transaction
 
 _KEYS = ("reports", "counts", "weights", "version", "evaluations", "orders")
-_KEEP_SECONDS = 7 * 86_400  # so that a killed run's keys do not stay for ever
 _TIMEOUT_SECONDS = 30
-_CONNECT_SECONDS = 5
 
 _REPORT = TypeAdapter(Report)
 _ORDERS = TypeAdapter(Orders)
@@ -31,33 +27,10 @@ _WEIGHTS = TypeAdapter(Weights)
 _EVALUATION = TypeAdapter(Evaluation)
 
 
-def check_reachable(url: str) -> None:
-    """Messages never repeat the URL, which may hold a password."""
-    try:
-        client = _connect(url, _CONNECT_SECONDS)
-        client.ping()
-    except (ValueError, TypeError) as error:
-        raise BadInputError(
-            "--redis takes a URL, such as redis://127.0.0.1:6379 or redis://:PASSWORD@HOST:PORT."
-        ) from error
-    except redis.RedisError as error:
-        raise BadInputError(
-            f"Cannot use Redis: {error}\n"
-            "Start the server or correct the URL. Without --redis, no server is needed."
-        ) from error
-    client.close()
-
-
-def _connect(url: str, timeout_seconds: float) -> redis.Redis:
-    return redis.Redis.from_url(
-        url, socket_timeout=timeout_seconds, socket_connect_timeout=_CONNECT_SECONDS
-    )
-
-
 class RedisBoard:
     def __init__(self, url: str, run_id: str) -> None:
         self._address = (url, run_id)
-        self._client = _connect(url, _TIMEOUT_SECONDS)
+        self._client = connect(url, _TIMEOUT_SECONDS)
         self._key = {name: f"qfleet:{run_id}:{name}" for name in _KEYS}
 
     def __reduce__(self) -> tuple[type["RedisBoard"], tuple[str, str]]:
@@ -115,15 +88,5 @@ class RedisBoard:
             pipe.delete(*self._key.values())
         self._client.close()
 
-    @contextmanager
-    def _transaction(self, *written: str) -> Iterator[tuple[Any, list[Any]]]:
-        """Commands queued on the pipe go in one round trip. The list then holds their replies."""
-        pipe = self._client.pipeline()
-        replies: list[Any] = []
-        yield pipe, replies
-        for name in written:
-            pipe.expire(self._key[name], _KEEP_SECONDS)
-        try:
-            replies += pipe.execute()
-        except redis.RedisError as error:
-            raise RunFailedError(f"The board on Redis failed: {error}") from error
+    def _transaction(self, *written: str) -> AbstractContextManager[tuple[Any, list[Any]]]:
+        return transaction(self._client, *(self._key[name] for name in written))

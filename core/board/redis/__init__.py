@@ -1,0 +1,1 @@
+"""What a run keeps on a Redis server. Values are JSON, safetensors and PNG, never pickles."""

@@ -1,0 +1,79 @@
+"""What a run starts so that it can be watched. Each part costs nothing until it is wanted."""
+
+import pickle
+import select
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import cloudpickle
+
+from qfleet.actors.camera import has_pictures
+from qfleet.actors.environments import Task
+from qfleet.config.resolve import Job
+from qfleet.monitor.companion import companion
+from qfleet.monitor.listener import Listener
+from qfleet.run_files import LATEST, LOGS
+
+_MOST_SERVER_STARTS = 100
+_UNWATCHED_SECONDS = 60  # by then a camera's start is small beside the run, and others may look
+
+
+@contextmanager
+def attached(job: Job, run: Path, listener: Listener | None) -> Iterator[None]:
+    """The first request waits in the listener's queue while the server starts."""
+    run, started_at, visited = run.absolute(), time.monotonic(), threading.Event()
+
+    def has_visitor() -> bool:
+        assert listener is not None
+        waiting = select.poll()
+        waiting.register(listener.socket, select.POLLIN)
+        if knocking := bool(waiting.poll(0)):
+            visited.set()
+        return knocking
+
+    def worth_a_picture() -> bool:
+        long_run = time.monotonic() - started_at > _UNWATCHED_SECONDS
+        return (visited.is_set() or long_run) and (run / LATEST).exists()
+
+    with ExitStack() as cleanup:
+        if listener:
+            descriptor = listener.socket.fileno()
+            cleanup.enter_context(
+                companion(
+                    "qfleet.monitor.server",
+                    [run, descriptor, listener.host],
+                    wanted=has_visitor,
+                    starts=_MOST_SERVER_STARTS,
+                    log=run / LOGS / "monitor.log",
+                    descriptors=[descriptor],
+                )
+            )
+        if job.settings.monitor.pictures and has_pictures(job.task):
+            cleanup.enter_context(_camera(job.task, run, worth_a_picture))
+        yield
+
+
+@contextmanager
+def _camera(task: Task, run: Path, wanted: Callable[[], bool]) -> Iterator[None]:
+    log = run / LOGS / "pictures.log"
+    with tempfile.TemporaryFile() as file:
+        starts = 1
+        try:
+            cloudpickle.dump(task, file)
+        except (pickle.PicklingError, TypeError) as error:  # an inline run has no other need to
+            log.write_text(f"The environment cannot be sent to another process: {error}\n")
+            starts = 0
+        file.seek(0)
+        with companion(
+            "qfleet.monitor.pictures",
+            [run, file.fileno()],
+            wanted=wanted,
+            starts=starts,
+            log=log,
+            descriptors=[file.fileno()],
+        ):
+            yield

@@ -1,0 +1,69 @@
+"""The names of a run's files, and what both their writer and their readers need."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from qfleet.core.errors import BadInputError
+
+CONFIG, SUMMARY = "config.toml", "summary.json"
+METRICS, EVALUATIONS = "metrics.jsonl", "evaluations.jsonl"
+BEST, LATEST = "policy.safetensors", "latest.safetensors"
+LOGS, PICTURE, TENSORBOARD = "logs", "picture.png", "tensorboard"
+_LOCK = ".lock"
+
+
+def find_policy(run: Path, *, latest: bool) -> Path:
+    """The file to load, given a run directory or the file itself."""
+    run = expanded(run)
+    if run.is_file():
+        if latest and run.name != LATEST:
+            raise BadInputError(f"{run} is one policy. For the latest, give its run directory.")
+        return run
+    file = run / (LATEST if latest else BEST)
+    if not file.exists():
+        cause = "has no weights yet" if (run / SUMMARY).exists() else "is not a run directory"
+        raise BadInputError(f"{run} {cause}: there is no {file.name} in it.")
+    return file
+
+
+def expanded(path: Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises for an unknown user)
+
+
+def run_name(run: Path) -> str:
+    return as_text(run.resolve().name)
+
+
+def as_text(with_paths: str) -> str:
+    """Text that JSON can hold, even if a path in it is not UTF-8."""
+    return os.fsencode(with_paths).decode(errors="replace")
+
+
+def lock(run: Path) -> BinaryIO:
+    """Marks the run as alive until the file is closed, or its process dies in any way."""
+    file = (run / _LOCK).open("ab")
+    fcntl.flock(file, fcntl.LOCK_EX)  # a reader holds it for an instant at most
+    return file
+
+
+def is_locked(run: Path) -> bool:
+    try:
+        with (run / _LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A reader, or a crash, sees the old file or the new one."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
