@@ -12,6 +12,7 @@ from qfleet.core.policy import Policy
 from qfleet.core.settings import EvalSettings
 
 CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
+_EAGERNESS = 4  # times its share of the CPU, once they do
 
 
 class EvalSchedule:
@@ -67,10 +68,9 @@ class Evaluator:
         started = time.process_time()
         if evaluation := self._evaluate(weights):
             self._board.post_evaluation(evaluation)
-        # A run that may have met its goal should not wait long to be sure.
-        cost = (
-            0.0 if evaluation and self._reaches_goal(evaluation) else time.process_time() - started
-        )
+        cost = time.process_time() - started
+        if evaluation and self._reaches_goal(evaluation):  # the run should soon be sure
+            cost /= _EAGERNESS
         self._schedule.record(view, time.monotonic(), cost)
         return Activity.DONE if weights.last else Activity.WORKING
 

@@ -6,31 +6,36 @@ from statistics import stdev
 from qfleet.core.board.messages import Evaluation
 
 _LEAST_EPISODES = 10
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 3  # a run looks many times, and at two it would soon be lucky
 _IN_A_ROW = 3
+_PATIENCE = 1.5  # times the steps that it took to reach the score at all
 
 
 class Goal:
     """A run that stopped at its first lucky evaluation would ship a policy below its score.
 
-    So the mean must clear the score by two standard errors. A score at the very limit of what the
-    task allows might never be cleared so; three evaluations in a row that reach it also do.
+    So the mean must clear the score by a margin. A score at the very limit of what the task allows
+    might never be cleared so. Once training has had time to, reaching it steadily will do.
     """
 
     def __init__(self, score: float) -> None:
         self._score = score
         self._in_a_row = 0
+        self._patient_until_steps = math.inf
         self._worst_training = math.inf
         self._last_look = -math.inf
 
     def met_by(self, evaluation: Evaluation) -> bool:
-        returns = evaluation.returns
+        returns, steps = evaluation.returns, evaluation.weights.env_steps
         if len(returns) < _LEAST_EPISODES or evaluation.mean < self._score:
             self._in_a_row = 0
             return False
         self._in_a_row += 1
+        self._patient_until_steps = min(self._patient_until_steps, steps * _PATIENCE)
+        if self._in_a_row >= _IN_A_ROW and steps >= self._patient_until_steps:
+            return True
         margin = _STANDARD_ERRORS * stdev(returns) / math.sqrt(len(returns))
-        return evaluation.mean - margin >= self._score or self._in_a_row >= _IN_A_ROW
+        return evaluation.mean - margin >= self._score
 
     def worth_a_look(self, training_return: float) -> bool:
         """True at each marked new high within the last tenth of the way to the score."""

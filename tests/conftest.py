@@ -1,13 +1,14 @@
 import os
-import socket
 import subprocess
 
 import pytest
 import redis
 import torch
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
-from tests.machine import ROOT, need_program, wait_until
+from benchmarks.browser import launch_chromium
+from tests.machine import ROOT, free_port, need_program, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -32,9 +33,7 @@ def _own_surroundings(monkeypatch, tmp_path):
 def redis_url(tmp_path):
     """A real server with a password, on a free loopback port."""
     need_program("redis-server")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", "s3cret"]
     url = f"redis://:s3cret@127.0.0.1:{port}"
 
@@ -51,3 +50,24 @@ def redis_url(tmp_path):
             yield url
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    need_program("chromium")
+    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(chromium):
+    """It keeps its `complaints`, and the `addresses` that it asked for."""
+    with chromium.new_context(viewport={"width": 1280, "height": 900}) as context:
+        page = context.new_page()
+        page.complaints, page.addresses = [], []
+        page.on("console", lambda message: page.complaints.append(message.text))
+        page.on("pageerror", lambda error: page.complaints.append(str(error)))
+        page.on("request", lambda request: page.addresses.append(request.url))
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        yield page

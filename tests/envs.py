@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -122,11 +123,37 @@ class Tidy(Counter):
         self.file.unlink()
 
 
+class Slow(Counter):
+    def step(self, action):
+        time.sleep(0.002)
+        return super().step(action)
+
+
+class Drawn(Counter):
+    """Draws a red picture, or crashes in the attempt."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012
+
+    def __init__(self, crashes=False, render_mode=None):
+        super().__init__()
+        self.crashes, self.render_mode = crashes, render_mode
+
+    def render(self):
+        if self.crashes:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return np.full((600, 1200, 3), (255, 0, 0), np.uint8)
+
+
+class Telltale(Counter):
+    def step(self, action):
+        raise KeyError([os.environ["QFLEET_MONITOR_TOKEN"], os.environ["QFLEET_REDIS"]])
+
+
 class Nested(Counter):
     def __init__(self):
         self.observation_space = Dict(a=Discrete(2))
 
 
 gym.register("Loop-v0", Loop, max_episode_steps=4)
-for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Nested):
+for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Slow, Drawn, Telltale, Nested):
     gym.register(f"{kind.__name__}-v0", kind, disable_env_checker=True)

@@ -1,5 +1,5 @@
-import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,15 +55,16 @@ def test_a_fixed_protocol_goes_by_steps_alone():
     assert schedule.due(View(Counts(env_steps=200)), 0)
 
 
-@pytest.mark.parametrize(("score", "due"), [(16, False), (15, True)])
-def test_an_evaluator_does_not_rest_after_reaching_the_goal(tmp_path, score, due):
-    settings = {"limits.score": score, "eval.cpu_share": 1e-9, "eval.episodes": 1000}
-    with Bench(tmp_path, "tests.envs:Counter-v0", settings) as bench:
+@pytest.mark.parametrize(("score", "rest"), [(16, 360), (15, 90)])
+def test_an_evaluator_rests_less_after_reaching_the_goal(tmp_path, monkeypatch, score, rest):
+    clock = SimpleNamespace(monotonic=lambda: 0, process_time=iter([0, 40]).__next__)
+    monkeypatch.setattr("qfleet.actors.evaluator.time", clock)
+    with Bench(tmp_path, "tests.envs:Counter-v0", {"limits.score": score}) as bench:
         data = Policy(bench.job.task.spaces, bench.job.settings.network).network.dump_weights()
         bench.board.publish_weights(Weights(1, 50, 5, False, data))
         evaluator = bench.role("evaluator")
         evaluator.step()
-        assert evaluator._schedule.due(View(), time.monotonic() + 2) == due
+        assert [evaluator._schedule.due(View(), rest + off) for off in (-1, 1)] == [False, True]
 
 
 @pytest.mark.parametrize(("score", "episodes"), [(16, 10), (15, 30)])

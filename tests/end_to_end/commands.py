@@ -37,14 +37,14 @@ def _alive(process):
 
 
 @contextmanager
-def learning(*arguments):
-    """A command that is learning CartPole in `run`, and a way to list what is left of it."""
-    command = [*QFLEET, "train", "CartPole-v1", "--time", "4m", "--run-dir", "run", *arguments]
+def learning(*arguments, target="CartPole-v1", run="run"):
+    """A command that is learning, and a way to list what is left of it."""
+    command = [*QFLEET, "train", target, "--time", "4m", "--run-dir", run, *arguments]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, start_new_session=True, **output) as process:
         family = []
         try:
-            wait_until(lambda: summary().get("updates") and summary()["state"] == "running")
+            wait_until(lambda: summary(run).get("updates") and summary(run)["state"] == "running")
             family += psutil.Process(process.pid).children(recursive=True)
             yield process, lambda: list(filter(_alive, family))
         finally:

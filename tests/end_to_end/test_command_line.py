@@ -14,6 +14,7 @@ import torch
 
 from qfleet import cli
 from tests.end_to_end.commands import QFLEET, lines, qfleet, summary
+from tests.monitor.served import write_run
 
 QUICK = ["--steps", "3e3", "--set", "runtime=inline", "--run-dir", "run"]
 
@@ -64,19 +65,39 @@ def refusal(monkeypatch, capsys):
         ("train CartPole-v1 --redis localhost", "redis://"),
         ("config pong --set algorithm.gamma=2", "less than or equal to 1"),
         ("eval nowhere", "not a run directory"),
+        ("status nowhere", "not a run directory"),
+        ("monitor .", "there is no summary.json"),
+        ("train CartPole-v1 --monitor here", "HOST:PORT"),
+        ("train CartPole-v1 --monitor 127.0.0.1:70000", "up to 65535"),
+        ("train CartPole-v1 --monitor 0.0.0.0:0", "QFLEET_MONITOR_TOKEN"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(refusal, line, words):
     assert words in refusal(line)
 
 
-def test_an_unreachable_redis_is_refused(refusal):
+@pytest.mark.parametrize("command", ["train CartPole-v1 --redis", "status", "monitor"])
+def test_an_unreachable_redis_is_refused(refusal, command):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         port = closed.getsockname()[1]
-        message = refusal(f"train CartPole-v1 --redis redis://:hunter2@127.0.0.1:{port}")
+        message = refusal(f"{command} redis://:hunter2@127.0.0.1:{port}")
     assert f"127.0.0.1:{port}" in message
-    assert "hunter2" not in message
+    assert "hunter2" not in message + refusal(f"{command} redis:/:hunter2@127.0.0.1:{port}")
+
+
+def test_a_port_in_use_is_refused(refusal):
+    write_run(Path("old"))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "in use" in refusal(f"train CartPole-v1 --monitor 127.0.0.1:{port}")
+        assert "in use" in refusal(f"monitor old --listen localhost:{port}")
+
+
+def test_a_missing_extra_names_its_install_command(refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    message = refusal("train CartPole-v1 --set monitor.tensorboard=true")
+    assert 'pip install ".[tensorboard]"' in message
 
 
 @pytest.mark.parametrize("name", ["config.toml", "policy.safetensors"])
@@ -91,6 +112,7 @@ def test_a_run_prints_plain_lines_and_leaves_its_files():
     done = qfleet("train", "cartpole-v1", *QUICK)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Stops    at 3,000 steps" in done.stdout
+    assert "Monitor  http://127.0.0.1:" in done.stdout
     assert "\x1b" not in done.stdout
     printed = qfleet(
         "config", "CartPole-v1", "--set=limits.steps=3k", "--set=runtime=inline"

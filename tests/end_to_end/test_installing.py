@@ -19,6 +19,10 @@ def run(*command, **options):
     return subprocess.check_output(list(map(str, command)), text=True, **options)
 
 
+def files_in(folder):
+    return {file.relative_to(folder) for file in folder.rglob("*")}
+
+
 def wheel(source):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", source)  # by an sdist
     [built] = Path("dist").glob("*.whl")
@@ -48,6 +52,8 @@ def test_an_installed_copy_is_one_package_and_learns_cartpole(tmp_path, package)
     shutil.rmtree(source)
 
     assert {p.name for p in site.iterdir() if p.suffix != ".dist-info"} == {"bin", "qfleet"}
+    static = Path("qfleet/monitor/static")
+    assert files_in(site / static) == files_in(ROOT / static)
     installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
     where = "import qfleet.replay_service.shard as shard; print(shard.__file__)"
     assert run(sys.executable, "-c", where, **installed).startswith(str(site))

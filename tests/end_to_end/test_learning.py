@@ -30,7 +30,8 @@ def test_real_actors_and_two_shards_find_the_values_of_dynamic_programming(redis
 
     with redis.Redis.from_url(redis_url) as client:
         assert client.info("commandstats")["cmdstat_hset"]["calls"] > 100
-        assert client.keys() == []
+        kept = {key.split(b":")[-1] for key in client.scan_iter()}
+        assert kept <= {b"runs", b"copy", b"lease"}  # for monitors; the board is gone
     files = [file for file in run.directory.rglob("*") if file.is_file()]
     assert not any(b"s3cret" in file.read_bytes() for file in files)
 

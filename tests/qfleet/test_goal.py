@@ -2,8 +2,10 @@ from qfleet.core.board.messages import Episode, Evaluation, Weights
 from qfleet.goal import Goal
 
 
-def evaluation(returns):
-    return Evaluation(Weights(1, 0, 0, False, b""), tuple(Episode(r, 1, False) for r in returns))
+def evaluation(returns, steps=100):
+    return Evaluation(
+        Weights(1, steps, 0, False, b""), tuple(Episode(r, 1, False) for r in returns)
+    )
 
 
 def test_a_score_needs_ten_episodes():
@@ -11,12 +13,16 @@ def test_a_score_needs_ten_episodes():
     assert Goal(10).met_by(evaluation([10] * 10))
 
 
-def test_a_score_that_may_be_luck_must_come_three_times_in_a_row():
-    goal = Goal(10)
-    narrow, short = evaluation([6, 16] * 15), evaluation([9] * 10)  # 11, with an error of 0.93
-    order = [narrow, narrow, short, narrow, narrow, narrow]
-    assert [goal.met_by(each) for each in order] == [False] * 5 + [True]
-    assert Goal(10).met_by(evaluation([7, 17] * 15))
+def test_a_score_must_be_cleared_by_three_standard_errors():
+    assert not Goal(10).met_by(evaluation([7, 17] * 15))  # the error is 0.93
+    assert Goal(10).met_by(evaluation([8, 18] * 15))
+
+
+def test_a_narrow_score_will_do_three_times_in_a_row_after_half_as_many_steps_again():
+    goal, narrow, short = Goal(10), [6, 16] * 15, [9] * 10
+    order = [(narrow, 100), (narrow, 110), (narrow, 149), (short, 150)]
+    order += [(narrow, 160), (narrow, 170), (narrow, 180)]
+    assert [goal.met_by(evaluation(*each)) for each in order] == [False] * 6 + [True]
 
 
 def test_only_new_highs_near_the_score_are_worth_a_look():

@@ -15,6 +15,8 @@ export const number = orDash((value) => {
   return size >= 1e4 ? compact(value) : plain(value);
 });
 
+export const count = (value) => (value < 1e7 ? whole(value) : number(value));
+
 export const bytes = orDash((value) =>
   value >= 2 ** 30 ? `${(value / 2 ** 30).toFixed(2)} GiB` : `${(value / 2 ** 20).toFixed(1)} MiB`,
 );

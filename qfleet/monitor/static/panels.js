@@ -1,7 +1,7 @@
 // Everything but the curves. Text from a run enters the page only as text nodes.
 
 import { colourOf } from "./charts.js";
-import { bytes, duration, number, percent, whole } from "./format.js";
+import { bytes, count, duration, number, percent, whole } from "./format.js";
 
 export const find = (selector) => document.querySelector(selector);
 export const hasEnded = (run) => !["starting", "running"].includes(run.state);
@@ -87,9 +87,9 @@ function showFigures(run) {
     "Training return": number(run.return_mean),
     "Latest evaluation": number(run.eval_return_mean),
     "Best evaluation": number(run.best_eval_return_mean),
-    "Agent steps": whole(run.env_steps),
+    "Agent steps": count(run.env_steps),
     "Steps a second": whole(run.steps_per_second),
-    Updates: whole(run.updates),
+    Updates: count(run.updates),
     "Time run": duration(run.seconds),
     "Time left, at most": duration(run.seconds_left),
   };
