@@ -53,6 +53,8 @@ class LearnerSettings(Section):
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
     learning_rate: Positive = 1e-3
+    learning_rate_end_share: Fraction = 1.0  # of the first, reached in a straight line
+    learning_rate_decay_updates: Count = 20_000
     adam_epsilon: Positive = 1e-5
     max_gradient_norm: Positive = 10.0
     target_sync_updates: Count = 50

@@ -21,6 +21,11 @@ from qfleet.learner.target import TargetNetwork
 _NORMALIZING_OBSERVATIONS = 1024
 
 
+def learning_rate(settings: LearnerSettings, updates: int) -> float:
+    done = min(updates / settings.learning_rate_decay_updates, 1.0)
+    return settings.learning_rate * (1 - done + done * settings.learning_rate_end_share)
+
+
 class Learner:
     def __init__(
         self,
@@ -68,6 +73,7 @@ class Learner:
     def _update(self, sample: Sample) -> Tensor:
         priority, figures = self._gradients.compute(sample)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
+        self._optimizer.param_groups[0]["lr"] = learning_rate(self._settings, self._updates)
         self._optimizer.step()
         self._online.refresh()
         self._updates += 1

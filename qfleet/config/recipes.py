@@ -11,6 +11,8 @@ _IMAGES: Choices = {
     "algorithm.stop_at_exploration": False,
     "exploration.epsilon_end": 0.01,
     "exploration.decay_steps": 50_000,
+    "learner.learning_rate": 1.5e-3,
+    "learner.learning_rate_end_share": 0.15,  # what finds a way to play is too coarse to refine it
     "learner.target_sync_updates": 100,
     "learner.target_tau": 0.02,  # an average of recent networks plays far better than any one
     "replay.capacity": 400_000,

@@ -5,6 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from qfleet.config.choices import flatten
 from qfleet.core.board.messages import Activity, Orders
 from qfleet.core.experience import Sample
 from qfleet.core.frames import FrameTable
@@ -106,6 +107,17 @@ def gradient_after_update(tmp_path, weight, max_norm):
 
 def test_importance_weights_scale_each_samples_gradient(tmp_path):
     assert gradient_after_update(tmp_path, [0.6, 0.8], 10) == pytest.approx([-0.3, -0.4])
+
+
+def test_the_learning_rate_falls_in_a_straight_line_and_then_stays(tmp_path):
+    falling = {"learning_rate": 0.01, "learning_rate_end_share": 0.2}
+    falling["learning_rate_decay_updates"] = 4
+    with Bench(tmp_path, "CartPole-v1", SMALL | flatten({"learner": falling})) as bench:
+        learner, rates = warmed_up(bench), []
+        for _ in range(6):
+            learner.step()
+            rates.append(learner._optimizer.param_groups[0]["lr"])
+    assert rates == pytest.approx([0.01, 0.008, 0.006, 0.004, 0.002, 0.002])
 
 
 def test_the_gradient_is_clipped_to_its_norm(tmp_path):

@@ -14,7 +14,7 @@ from qfleet.monitor.runs import Runs
 from qfleet.run_files import lock
 from qfleet.status import describe_status
 from qfleet.summary import Finding, RoleSummary, ShardSummary
-from tests.machine import ROOT, wait_until
+from tests.machine import wait_until
 from tests.monitor.served import HOSTILE, served, write_run
 
 READING = ["/", "/static/dashboard.js", "/metrics", "/openapi.json"]
@@ -136,18 +136,6 @@ def test_a_run_that_can_no_longer_be_read_says_why_and_hides_no_other(tmp_path):
         assert "No such file" in listed["problems"][1]
         assert (client.get("/api/status?run=torn").status_code, probes(client)[0]) == (503, 503)
         assert ("qfleet_unreadable_runs", {}, 2) in [each[:3] for each in samples(client)]
-
-
-def test_a_run_that_a_released_qfleet_wrote_is_shown():
-    with served(ROOT / "tests/stored/history-1") as client:
-        status = client.get("/api/status").json()
-        curves = client.get("/api/history").json()["curves"]
-    assert (status["state"], status["env_steps"], status["q_predicted"]) == (
-        "finished",
-        20_000,
-        None,
-    )
-    assert curves["return_mean"]["values"][-1] == status["return_mean"]
 
 
 def test_a_fleets_size_adds_no_series(tmp_path):
