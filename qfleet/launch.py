@@ -1,5 +1,6 @@
 """One run, from a checked job to its final summary."""
 
+import re
 import time
 import traceback
 import uuid
@@ -33,8 +34,9 @@ class Place:
     monitor: str | None = None  # HOST:PORT or off
 
     def without_secrets(self, text: str) -> str:
-        password = urlsplit(self.redis or "").password or ""
-        for secret in filter(None, [monitor_token(), password, unquote(password)]):
+        passwords = [urlsplit(self.redis or "").password or ""]
+        passwords += re.findall(r"password=([^&]+)", self.redis or "")
+        for secret in filter(None, [monitor_token(), *passwords, *map(unquote, passwords)]):
             text = text.replace(secret, "***")
         return text
 

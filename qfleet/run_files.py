@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from qfleet.core.errors import BadInputError
+from qfleet.core.forks import closed_in_forks
 
 CONFIG, SUMMARY = "config.toml", "summary.json"
 METRICS, EVALUATIONS = "metrics.jsonl", "evaluations.jsonl"
@@ -38,12 +39,12 @@ def run_name(run: Path) -> str:
 
 def as_text(with_paths: str) -> str:
     """Text that JSON can hold, even if a path in it is not UTF-8."""
-    return os.fsencode(with_paths).decode(errors="replace")
+    return with_paths.encode(errors="replace").decode()
 
 
 def lock(run: Path) -> BinaryIO:
     """Marks the run as alive until the file is closed, or its process dies in any way."""
-    file = (run / _LOCK).open("ab")
+    file = closed_in_forks((run / _LOCK).open("ab"))
     fcntl.flock(file, fcntl.LOCK_EX)  # a reader holds it for an instant at most
     return file
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Orders
 from qfleet.core.errors import RunFailedError
-from qfleet.diagnosis import MEMORY_SECONDS, diagnose
+from qfleet.diagnosis import MEMORY_SECONDS, diagnose, with_latest_progress
 from qfleet.diagnosis.window import Window
 from qfleet.goal import Goal
 from qfleet.replay_service.client import shard_statuses
 from qfleet.run_directory import RunDirectory
-from qfleet.run_files import BEST, LATEST
+from qfleet.run_files import BEST, LATEST, as_text
 from qfleet.runtimes import Runtime
 from qfleet.runtimes.wiring import limiter, working_roles
 from qfleet.signals import StopSignals
@@ -67,7 +67,8 @@ class Supervisor:
 
     def end(self, state: State, reason: str) -> Summary:
         self._directory.log(reason)
-        return self._record(self._summary(state).ending(state, reason))
+        last = self._summary(state).ending(state, as_text(reason))
+        return self._record(with_latest_progress(last, self._settings))
 
     def _summary(self, state: State) -> Summary:
         summary = self._tally.summary(state, self._watchdog.overdue)
@@ -120,7 +121,7 @@ class Supervisor:
             self._on_message("There was no time to evaluate them: use `qfleet eval --latest`.")
 
     def _tick(self, runtime: Runtime) -> None:
-        runtime.advance()
+        runtime.advance(lambda: self._summarize_if_due(runtime))
         reports, evaluations = runtime.board.collect()
         tally = self._tally
         tally.take(reports)
@@ -135,6 +136,10 @@ class Supervisor:
         if tally.seconds >= self._next_save and tally.totals.updates:
             self._next_save = tally.seconds + _SAVE_SECONDS
             self._save_latest(runtime)
+        self._summarize_if_due(runtime)
+
+    def _summarize_if_due(self, runtime: Runtime) -> None:
+        tally = self._tally
         if tally.seconds >= self._next_summary:
             self._next_summary = tally.seconds + _SUMMARY_SECONDS
             tally.shards = shard_statuses(runtime.shards)

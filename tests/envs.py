@@ -1,5 +1,6 @@
 """Small environments whose right answers are known. Their ids are `tests.envs:NAME-v0`."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -146,7 +147,16 @@ class Drawn(Counter):
 
 class Telltale(Counter):
     def step(self, action):
-        raise KeyError([os.environ["QFLEET_MONITOR_TOKEN"], os.environ["QFLEET_REDIS"]])
+        secrets = [os.environ["QFLEET_MONITOR_TOKEN"], os.environ["QFLEET_REDIS"]]
+        raise OSError(f"{secrets} at " + os.fsdecode(b"caf\xe9"))
+
+
+class Forking(Counter):
+    def __init__(self):
+        super().__init__()
+        multiprocessing.get_context("fork").Process(
+            target=time.sleep, args=(300,), daemon=True
+        ).start()
 
 
 class Nested(Counter):
@@ -155,5 +165,5 @@ class Nested(Counter):
 
 
 gym.register("Loop-v0", Loop, max_episode_steps=4)
-for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Slow, Drawn, Telltale, Nested):
+for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Slow, Drawn, Telltale, Forking, Nested):
     gym.register(f"{kind.__name__}-v0", kind, disable_env_checker=True)

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -33,6 +33,7 @@ class Heartbeat:
         self._memory_bytes = linux.own_memory_bytes()
         self.meters: defaultdict[str, float] = defaultdict(float)
         self._view = View()
+        self._on_beat: Callable[[], None] = lambda: None
 
     def check_in(
         self,
@@ -55,11 +56,13 @@ class Heartbeat:
         else:
             self._longest_step_seconds = max(self._longest_step_seconds, seconds)
         if activity is Activity.DONE or now - self._posted_at >= _BEAT_SECONDS:
-            return self._post()
+            self._post()
+            self._on_beat()
         return self._view
 
-    def resume(self) -> None:
-        """The time since the last beat was another role's turn."""
+    def resume(self, on_beat: Callable[[], None]) -> None:
+        """Begin a turn on a shared thread. `on_beat` is lent the thread about once a second."""
+        self._on_beat = on_beat
         now = time.monotonic()
         self.meters["waiting_seconds"] += now - self._beat_at
         self._beat_at = now

@@ -11,7 +11,7 @@ _MOSTLY_GREEDY_EPSILON = 0.1  # above it, exploring alone keeps returns far belo
 _PATIENT_WARM_UPS = 10
 
 
-def progress(recent: Window, settings: Settings) -> Finding | None:
+def progress(recent: Window, settings: Settings) -> Finding:
     now, warmup = recent.now, settings.replay.warmup
     if not now.updates:
         text = f"Warming up: replay has {now.inserts:,} transitions. Updates begin at {warmup:,}."

@@ -1,6 +1,5 @@
 """What a run starts so that it can be watched. Each part costs nothing until it is wanted."""
 
-import pickle
 import select
 import tempfile
 import threading
@@ -19,7 +18,7 @@ from qfleet.monitor.listener import Listener
 from qfleet.run_files import LATEST, LOGS
 
 _MOST_SERVER_STARTS = 100
-_UNWATCHED_SECONDS = 60  # by then a camera's start is small beside the run, and others may look
+_UNWATCHED_SECONDS = 60  # by then their start is small beside the run, and a history builds up
 
 
 @contextmanager
@@ -27,17 +26,16 @@ def attached(job: Job, run: Path, listener: Listener | None) -> Iterator[None]:
     """The first request waits in the listener's queue while the server starts."""
     run, started_at, visited = run.absolute(), time.monotonic(), threading.Event()
 
-    def has_visitor() -> bool:
-        assert listener is not None
-        waiting = select.poll()
-        waiting.register(listener.socket, select.POLLIN)
-        if knocking := bool(waiting.poll(0)):
-            visited.set()
-        return knocking
+    def wanted() -> bool:
+        if listener and not visited.is_set():
+            queue = select.poll()
+            queue.register(listener.socket, select.POLLIN)
+            if queue.poll(0):
+                visited.set()
+        return visited.is_set() or time.monotonic() - started_at > _UNWATCHED_SECONDS
 
     def worth_a_picture() -> bool:
-        long_run = time.monotonic() - started_at > _UNWATCHED_SECONDS
-        return (visited.is_set() or long_run) and (run / LATEST).exists()
+        return wanted() and (run / LATEST).exists()
 
     with ExitStack() as cleanup:
         if listener:
@@ -46,7 +44,7 @@ def attached(job: Job, run: Path, listener: Listener | None) -> Iterator[None]:
                 companion(
                     "qfleet.monitor.server",
                     [run, descriptor, listener.host],
-                    wanted=has_visitor,
+                    wanted=wanted,
                     starts=_MOST_SERVER_STARTS,
                     log=run / LOGS / "monitor.log",
                     descriptors=[descriptor],
@@ -64,8 +62,8 @@ def _camera(task: Task, run: Path, wanted: Callable[[], bool]) -> Iterator[None]
         starts = 1
         try:
             cloudpickle.dump(task, file)
-        except (pickle.PicklingError, TypeError) as error:  # an inline run has no other need to
-            log.write_text(f"The environment cannot be sent to another process: {error}\n")
+        except Exception as error:  # an inline run has no other need to
+            log.write_text(f"The environment cannot be sent to another process: {error!a}\n")
             starts = 0
         file.seek(0)
         with companion(

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from qfleet.core.forks import closed_in_forks
+
 _LOOK_SECONDS = 0.05
 _RESTART_SECONDS = 1.0
 _LEAVING_SECONDS = 5.0
@@ -46,6 +48,8 @@ def companion(
                     env=environment,
                     process_group=0,  # Ctrl-C is for the supervisor
                 )
+            assert process.stdin is not None
+            closed_in_forks(process.stdin)
             while process.poll() is None and not closing.wait(_RESTART_SECONDS):
                 pass
             with process, suppress(subprocess.TimeoutExpired):

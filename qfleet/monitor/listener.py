@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from qfleet.core.errors import BadInputError
+from qfleet.core.forks import closed_in_forks
 
 TOKEN_VARIABLE, HOSTS_VARIABLE = "QFLEET_MONITOR_TOKEN", "QFLEET_MONITOR_HOSTS"
 _LOOPBACK = "127.0.0.1"
@@ -37,7 +38,7 @@ class Listener:
                     f"Other machines can reach {host}, so the monitor needs a token.\n"
                     f"Set {TOKEN_VARIABLE} to a long random text, or listen on 127.0.0.1."
                 )
-            return cls(socket.create_server(where, family=family), host)
+            return cls(closed_in_forks(socket.create_server(where, family=family)), host)
         except UnicodeError as error:
             raise BadInputError(f"{host!r:.80} is not a host's name or address.") from error
         except OSError as error:

@@ -27,6 +27,7 @@ class NoSuchRunError(BadInputError):
 class Seen:
     summary: Summary
     source: Source
+    own_name: str  # the summary's has more to it where runs share one
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class Sighting:
     problems: list[str]
 
     def find(self, name: str | None) -> Seen:
-        """The run of this name, or with no name the first."""
-        name = next(iter(self.runs), None) if name is None else name
+        """The first run of this name, or with no name the first of all."""
         if name in self.runs:
             return self.runs[name]
+        for seen in self.runs.values():
+            if name in (None, seen.own_name):
+                return seen
         if self.problems:
             raise BadInputError("\n".join(self.problems))
         if name is None:
@@ -75,7 +78,8 @@ class Runs:
                 problems.append(str(error))
         for source in sources:
             try:
-                seen.append(Seen(source.summary(), source))
+                summary = source.summary()
+                seen.append(Seen(summary, source, summary.name))
             except BadInputError as error:
                 problems.append(str(error))
         names = Counter(run.summary.name for run in seen)
@@ -84,7 +88,7 @@ class Runs:
             name = run.summary.name
             if names[name] > 1:
                 name += f" ({as_text(run.source.place)})"
-            runs[name] = Seen(replace(run.summary, name=name), run.source)
+            runs[name] = replace(run, summary=replace(run.summary, name=name))
         return Sighting(runs, list(map(as_text, problems)))
 
 

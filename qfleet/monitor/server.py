@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import uvicorn
 
@@ -18,6 +19,7 @@ from qfleet.monitor.listener import Listener
 from qfleet.monitor.runs import Runs
 
 _POLL_SECONDS = 2.5  # the dashboard's period, and a little more
+_READ_SECONDS = 600  # so that a first visit to an old run has little history left to read
 _MOST_CONNECTIONS = 512
 
 
@@ -45,29 +47,35 @@ def serve(places: Sequence[str], address: str | None, on_ready: Callable[[str], 
         raise BadInputError("\n".join(sighting.problems))
     listener = Listener.open(address)
     with listener.socket:
-        for seen in sighting.runs.values():
-            seen.source.curves(FEWEST_POINTS)
+        _read_histories(runs)
         server = build_server(runs, listener)
         on_ready(listener.url)
         server.run([listener.socket])
 
 
+def _read_histories(runs: Runs) -> None:
+    for seen in runs.look().runs.values():
+        with suppress(BadInputError):  # whoever asks for it is told
+            seen.source.curves(FEWEST_POINTS)
+
+
 def _serve_own_run(directory: str, descriptor: str, host: str) -> None:
-    leaving, polled_at = parent_leaves(), -math.inf
+    leaving, runs, polled_at = parent_leaves(), Runs([directory]), -math.inf
 
     def on_poll() -> None:
         nonlocal polled_at
         polled_at = time.monotonic()
 
-    def end_with_the_run() -> None:
-        leaving.wait()
+    def follow_the_run() -> None:
+        while not leaving.wait(_READ_SECONDS):
+            _read_histories(runs)
         if time.monotonic() - polled_at < 2 * _POLL_SECONDS:  # let an open page see how it ended
             time.sleep(_POLL_SECONDS)
         server.should_exit = True
 
     listener = Listener(socket.socket(fileno=int(descriptor)), host)
-    server = build_server(Runs([directory]), listener, on_poll)
-    threading.Thread(target=end_with_the_run, daemon=True).start()
+    server = build_server(runs, listener, on_poll)
+    threading.Thread(target=follow_the_run, daemon=True).start()
     give_way()
     server.run([listener.socket])
 

@@ -1,6 +1,6 @@
 """Runtimes: they put the roles somewhere and keep them stepping. They hold no training logic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from qfleet.core.board import Board
@@ -14,5 +14,8 @@ class Runtime(Protocol):
     @property
     def shards(self) -> Sequence[ShardLink]: ...
 
-    def advance(self) -> None:
-        """Let the roles work for a moment. Raises RunFailedError if one has failed."""
+    def advance(self, meanwhile: Callable[[], None]) -> None:
+        """Let the roles work for a moment, and call `meanwhile` now and then if that takes long.
+
+        Raises RunFailedError if a role has failed.
+        """

@@ -1,7 +1,7 @@
 """The inline runtime: every role in this process, on a fixed schedule, repeatable bit for bit."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -34,14 +34,14 @@ class InlineRuntime:
             cleanup.callback(role.close)
             self._working[name, index] = role, heartbeat
 
-    def advance(self) -> None:
+    def advance(self, meanwhile: Callable[[], None]) -> None:
         for (name, index), (role, heartbeat) in list(self._working.items()):
             with blamed_on(f"{name} {index}"):
-                heartbeat.resume()
+                heartbeat.resume(on_beat=meanwhile)
                 for _ in range(self._steps_per_turn[name]):
-                    if (activity := role.step()) is not Activity.WORKING:
+                    heartbeat.beat(activity := role.step())
+                    if activity is not Activity.WORKING:
                         break
-                heartbeat.beat(activity)
             if activity is Activity.DONE:
                 del self._working[name, index]
                 break  # so that the last weights are saved before they are evaluated

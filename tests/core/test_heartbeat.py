@@ -26,9 +26,11 @@ def test_beats_say_working_or_waiting_and_measure_both(monkeypatch):
     assert after(0.25, Activity.DONE) == (3, "done", 4.5, 3.0)
 
     clock.now += 60  # another role's turn
-    beats.resume()
+    lent = []
+    beats.resume(on_beat=lambda: lent.append(clock.now))
     with beats.timing("environment_seconds"):
         clock.now += 2
     assert after(0, Activity.WORKING) == (4, "working", 64.5, 3.0)
     meters = board.collect()[0][0].meters
     assert (meters["environment_seconds"], meters["seconds"]) == (2, 69.75)
+    assert lent == [69.75]

@@ -1,6 +1,7 @@
 """Real runs, watched by a real browser and a real Prometheus."""
 
 import json
+import multiprocessing
 import re
 import shutil
 import signal
@@ -9,6 +10,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import gymnasium
 import httpx
 import psutil
 import pytest
@@ -16,8 +18,10 @@ from playwright.sync_api import expect
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import qfleet
+from qfleet.launch import Place
 from tests.end_to_end.commands import QFLEET, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
+from tests.envs import Drawn
 from tests.machine import ROOT, free_port, need_program, wait_until
 from tests.monitor.served import HOSTILE
 
@@ -198,9 +202,9 @@ def test_a_monitor_with_only_a_redis_url_sees_a_failure_and_no_secret(redis_url,
         finally:
             monitor.send_signal(signal.SIGINT)
     assert (status["name"], status["state"], monitor.returncode) == ("run", "failed", 130)
-    assert "KeyError: ['***', 'redis://:***@" in status["reason"]
+    assert "OSError: ['***', 'redis://:***@" in status["reason"]
     seen.append(command("status", redis_url).stdout)
-    assert "KeyError" in seen[-1]
+    assert "OSError" in seen[-1]
     assert not re.search("s3cret|s3same", "".join(seen))
 
 
@@ -216,3 +220,35 @@ def test_tensorboard_reads_the_figures_that_the_run_wrote():
     ]
     assert events[-1].step == 5000
     assert {line["monitor_url"] for line in written} == {None}
+    progress = run.summary.diagnosis[0].text
+    assert progress.endswith(f"scored {run.summary.best_eval_return_mean:.4g}.")
+
+
+def test_a_password_in_a_urls_query_is_masked_too():
+    place = Place(redis="unix:///redis.sock?db=1&password=a%2Fb&x=1")
+    assert place.without_secrets("a%2Fb, or a/b") == "***, or ***"
+
+
+def test_a_killed_run_shows_as_failed_though_its_environments_forks_live_on():
+    with learning(INLINE, target="tests.envs:Forking-v0") as (process, survivors):
+        url = httpx.URL(summary()["monitor_url"])
+        process.kill()
+        process.wait()
+        assert survivors()
+        assert json.loads(command("status", "run", "--json").stdout)["state"] == "failed"
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((url.host, url.port))
+
+
+def test_an_inline_run_goes_on_reporting_during_a_long_evaluation():
+    with learning(INLINE, "--set=eval.episodes=1M", "--set=eval.every_steps=4000"):
+        wait_until(lambda: sum(line["env_steps"] >= 3000 for line in lines("metrics.jsonl")) >= 3)
+        assert (summary()["state"], summary()["env_steps"] < 5000) == ("running", True)
+
+
+def test_an_environment_that_cannot_be_sent_to_the_camera_still_trains():
+    lock = multiprocessing.Lock()
+    gymnasium.register("Rooted-v0", type("Rooted", (Drawn,), {"lock": lock}))
+    run = qfleet.train("Rooted-v0", steps=100, settings={"runtime": "inline"})
+    assert run.summary.state == "finished"
+    assert "cannot be sent" in (run.directory / "logs/pictures.log").read_text()

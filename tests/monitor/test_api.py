@@ -49,6 +49,7 @@ def test_the_api_gives_each_runs_status_and_curves_and_is_described(tmp_path):
 def test_runs_with_one_name_are_told_apart(tmp_path):
     runs = write_run(tmp_path / "x/seed"), write_run(tmp_path / "y/seed", losses=[9.0])
     assert [seen.summary.loss for seen in Runs(list(map(str, runs))).look().runs.values()] == [1, 9]
+    assert Runs(list(map(str, runs))).look().find("seed").summary.loss == 1
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_names_stay_text_in_labels_and_on_a_terminal(tmp_path):
     run = write_run(tmp_path / HOSTILE, env_id=HOSTILE, reason="\x1b[2J")
     with served(run, write_run(tmp_path / os.fsdecode(b"caf\xe9"))) as client:
         labels = [each.labels for each in samples(client) if each.name == "qfleet_run_info"]
-        assert labels == [{"run": HOSTILE, "env": HOSTILE}, {"run": "caf\ufffd", "env": ""}]
+        assert labels == [{"run": HOSTILE, "env": HOSTILE}, {"run": "caf?", "env": ""}]
         assert client.get("/api/history", params={"run": HOSTILE}).json()["name"] == HOSTILE
     text = describe_status(Runs([str(run)]).look().find(None).summary)
     assert text.splitlines()[0].endswith("&amp;\\nnext line")

@@ -7,6 +7,7 @@ const POLL_MS = 2000;
 const TIMEOUT_MS = 8000;
 const POINTS = { inAll: 2400, most: 600, fewest: 50 }; // of a curve, shared among the runs
 const GROWTH = 1.005; // a run that has grown less would move its curves by a pixel or two
+const LONGEST_LAG_SECONDS = 30;
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const showCharts = makeCharts(find("#charts"));
@@ -19,8 +20,9 @@ async function get(path, query = {}) {
   // From the origin, since fetch refuses an address that was opened with a password in it.
   const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
   const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (!response.ok) throw new Error(`The monitor answered with status ${response.status}.`);
-  return response;
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({}));
+  throw new Error(detail ?? `The monitor answered with status ${response.status}.`);
 }
 
 const selected = () => runs.find((run) => run.name === chosen) ?? runs[0];
@@ -44,15 +46,18 @@ async function updateCurves() {
   const points = Math.max(Math.min(Math.floor(POINTS.inAll / runs.length), POINTS.most), POINTS.fewest);
   const outdated = runs.filter(({ name, seconds, state }) => {
     const known = histories.get(name);
-    return known?.state !== state || seconds < known.seconds || seconds > known.seconds * GROWTH;
+    if (known?.state !== state || seconds < known.seconds) return true;
+    return seconds > Math.min(known.seconds * GROWTH, known.seconds + LONGEST_LAG_SECONDS);
   });
-  await Promise.all(
+  const results = await Promise.allSettled(
     outdated.map(async ({ name, seconds, state }) => {
       const { curves } = await (await get("history", { run: name, points })).json();
       histories.set(name, { seconds, state, curves });
     }),
   );
   if (outdated.length) showCurves();
+  const failed = results.find(({ status }) => status === "rejected");
+  if (failed) throw failed.reason;
 }
 
 async function updatePicture() {

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -60,7 +60,7 @@ class RayRuntime:
             )
             Reply(patient, server.handle.__ray_ready__.remote()).result()
 
-    def advance(self) -> None:
+    def advance(self, meanwhile: Callable[[], None]) -> None:
         ended, _ = ray.wait(list(self._loops), timeout=_WATCH_SECONDS)
         for ref in ended:
             Reply(self._loops.pop(ref), ref).result()
