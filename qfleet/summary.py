@@ -14,6 +14,7 @@ Kind: TypeAlias = Literal[
     "limited_by_actors",
     "limited_by_learner",
     "limited_by_replay",
+    "limited_by_cores",
     "divergence",
     "overestimation",
     "no_reward",

@@ -7,6 +7,7 @@ from qfleet.diagnosis.window import Window
 from qfleet.summary import Finding
 
 _SECONDS = 30
+_BUSY_SHARE = 0.85
 _FULL_CPU_SHARE = 0.8  # the shards, the board and Ray take most of the rest
 
 
@@ -31,13 +32,24 @@ def bottleneck(recent: Window, settings: Settings) -> Finding | None:
     shares = _Shares(*(mean or 0 for mean in means))
     acting, updating = 1 - shares.actor_waiting_share, 1 - shares.learner_waiting_share
     in_turn = settings.fleet.actors if settings.runtime == "inline" else 1
-    if updating > acting * in_turn:
-        if shares.learner_replay_share > updating / 2:
-            return _replay("the learner spends", shares.learner_replay_share, settings)
-        return _learner(shares, settings)
-    if shares.actor_replay_share > acting / 2:
+    learner_is_busier = updating > acting * in_turn
+    if learner_is_busier and shares.learner_replay_share > updating / 2:
+        return _replay("the learner spends", shares.learner_replay_share, settings)
+    if not learner_is_busier and shares.actor_replay_share > acting / 2:
         return _replay("actors spend", shares.actor_replay_share, settings)
-    return _actors(shares, settings)
+    if min(acting, updating) >= _BUSY_SHARE and shares.cpu_share >= _FULL_CPU_SHARE:
+        return _cores(settings)
+    return _learner(shares, settings) if learner_is_busier else _actors(shares, settings)
+
+
+def _cores(settings: Settings) -> Finding:
+    return Finding(
+        "limited_by_cores",
+        "note",
+        "The cores limit the speed: they are full, and neither actors nor the learner wait long.",
+        f"On a larger machine, raise fleet.actors (--actors) from {settings.fleet.actors}.",
+        "fleet.actors",
+    )
 
 
 def _learner(shares: _Shares, settings: Settings) -> Finding:

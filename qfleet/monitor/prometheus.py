@@ -40,7 +40,7 @@ _FIGURES = {  # from the summary's names to Prometheus's
 }
 _HELP = {each.name: each.metadata.get("description", "") for each in fields(Summary)}
 _WARNINGS = ("divergence", "overestimation", "no_reward", "stale_weights", "memory", "silence")
-_PARTS = ("environment", "actors", "learner", "replay")
+_PARTS = ("environment", "actors", "learner", "replay", "cores")
 
 Sample = tuple[str, str, dict[str, str], float]  # name, help, labels and value
 

@@ -66,6 +66,7 @@ def test_a_run_with_no_figures_yet_is_warming_up():
         ({}, {}, "learner", "replay.samples_per_insert", "from 16"),
         ({"learner_replay_share": 0.6}, {}, "replay", "fleet.shards", "60%"),
         ({**ACTING, "actor_replay_share": 0.7}, {}, "replay", "fleet.shards", "70%"),
+        ({"actor_waiting_share": 0.05, "cpu_share": 0.9}, {}, "cores", "fleet.actors", "larger"),
         (ACTING, {}, "actors", "fleet.actors", "envs_per_actor"),
         ({**ACTING, "actor_environment_share": 0.9}, {}, "environment", "fleet.actors", "Raise"),
         ({**ACTING, "cpu_share": 0.95}, {}, "actors", "fleet.actors", "cores are full"),
