@@ -12,6 +12,7 @@ from qfleet.actors.exploration import RULES, epsilon_greedy, fleet_ranks
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts
 from qfleet.core.board.node_cache import NodeCache
+from qfleet.core.experience import Chunk
 from qfleet.core.policy import Policy
 from qfleet.core.protocols import Limiter, ReplayWriter
 from qfleet.core.seeds import draw_seeds
@@ -54,15 +55,19 @@ class Actor:
         self._writer = ChunkWriter(
             task.spaces, self._observation, fleet.chunk_steps, settings.n_step
         )
-        self._ranks = fleet_ranks(settings.index, fleet.actors, fleet.envs_per_actor)
+        self._actors, self._ranks = 0, np.empty(0)  # until the orders say
         self._scores = np.zeros(fleet.envs_per_actor)
         self._recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self._env_steps = self._episodes = self._inserts = 0
+        inherited = heartbeat.report.counts
+        self._env_steps, self._episodes = inherited.env_steps, inherited.episodes
+        self._inserts, self._terminations = inherited.inserts, inherited.terminations
+        self._unsent: Chunk | None = None
         self._fleet_steps = 0  # exact at a check-in, and an estimate until the next
         self._figures = {"epsilon": 1.0}
         self._in_chunk = self._has_acted = False
 
     def step(self) -> Activity:
+        self._send()
         if not self._in_chunk and (activity := self._check_in()) is not Activity.WORKING:
             return activity
         actions, exploratory, q = self._choose()
@@ -74,10 +79,9 @@ class Actor:
         self._earnings.record(q, actions, reward, outcome)
         self._keep_score(outcome)
         self._in_chunk = not (self._writer.full or self._at_step_limit)
-        if not self._in_chunk and (chunk := self._writer.cut()):
-            with self._heartbeat.timing("replay_seconds"):
-                self._replay.insert(chunk)
-            self._inserts += chunk.transitions
+        if not self._in_chunk:
+            self._unsent = self._writer.cut()
+            self._send()
         return Activity.WORKING
 
     def close(self) -> None:
@@ -88,21 +92,36 @@ class Actor:
         limit = self._settings.step_limit
         return limit is not None and self._fleet_steps >= limit
 
+    def _send(self) -> None:
+        if self._unsent:
+            with self._heartbeat.timing("replay_seconds"):
+                self._replay.insert(self._unsent)
+            self._inserts += self._unsent.transitions
+            self._unsent = None
+
     def _check_in(self) -> Activity:
-        counts = Counts(self._env_steps, self._episodes, self._inserts)
+        counts = Counts(
+            self._env_steps, self._episodes, self._inserts, terminations=self._terminations
+        )
         figures = self._figures | self._earnings.figures()
         view = self._heartbeat.check_in(counts, figures, self._recent_returns)
         if self._has_acted:  # weights are at their oldest as a chunk ends
             lag = max(view.totals.updates - self._weights.updates, 0)
             self._figures["weights_lag_updates"], self._has_acted = lag, False
         self._fleet_steps = view.totals.env_steps
-        if view.orders.stop or self._at_step_limit:
+        index, orders = self._settings.index, view.orders
+        if orders.stop or index >= orders.actors or self._at_step_limit:
             return Activity.DONE
-        if not self._limiter.may_insert(view.totals):
+        if orders.actors != self._actors:
+            self._actors = orders.actors
+            self._ranks = fleet_ranks(index, orders.actors, len(self._scores))
+        if not self._limiter.may_insert(view.totals, orders):
             return Activity.WAITING
         if newer := self._weights.poll(view.weights_version):
             self._policy.network.load_weights(newer)
-        return Activity.WORKING
+        # One that joins a run under way must not pour random play into it.
+        is_late = view.totals.updates and not self._weights.version
+        return Activity.WAITING if is_late else Activity.WORKING
 
     def _choose(self) -> tuple[Array, Array, Array | None]:
         """The actions, which of them are exploratory, and the Q-values behind them."""
@@ -119,7 +138,8 @@ class Actor:
     def _keep_score(self, outcome: Outcome) -> None:
         self._env_steps += len(self._scores)
         self._heartbeat.meters["env_steps"] += len(self._scores)
-        self._fleet_steps += len(self._scores) * self._settings.fleet.actors
+        self._fleet_steps += len(self._scores) * self._actors
+        self._terminations += int(np.count_nonzero(outcome.terminal))
         self._scores += outcome.reward
         finished = self._scores[outcome.ended].tolist()
         self._recent_returns.extend(finished)

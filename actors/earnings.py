@@ -22,13 +22,11 @@ class Earnings:
         self._trace = np.zeros(envs)
         self._predicted = self._earned = self._steps = 0.0
         self._lowest, self._highest = np.full(envs, np.inf), np.full(envs, -np.inf)
-        self._terminations = 0
 
     def record(self, q: Array | None, actions: Array, reward: Array, outcome: Outcome) -> None:
         """`reward` is the one that the learner sees. `q` is None while there are no weights."""
         np.minimum(self._lowest, reward, out=self._lowest)
         np.maximum(self._highest, reward, out=self._highest)
-        self._terminations += int(np.count_nonzero(outcome.terminal))
         if q is None:
             return
         predicted = q[self._envs, actions]
@@ -44,7 +42,7 @@ class Earnings:
         lowest, highest = float(self._lowest.min()), float(self._highest.max())
         if lowest > highest:
             return {}
-        figures = {"reward_min": lowest, "reward_max": highest, "terminations": self._terminations}
+        figures = {"reward_min": lowest, "reward_max": highest}
         if self._steps:
             figures["q_predicted"] = self._predicted / self._steps
             figures["return_earned"] = self._earned / self._steps

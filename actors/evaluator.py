@@ -60,14 +60,14 @@ class Evaluator:
         if not view.orders.evaluate_last:
             return Activity.DONE
         wanted = view.orders.stop or self._schedule.due(view, time.monotonic())
-        if not wanted or view.weights_version == self._version:
+        if not wanted or view.weights_version in (0, self._version):
             return Activity.WAITING
-        weights = self._board.weights()
-        assert weights is not None
-        self._version = weights.version
+        if (weights := self._board.weights()) is None:
+            return Activity.WAITING
         started = time.process_time()
         if evaluation := self._evaluate(weights):
             self._board.post_evaluation(evaluation)
+        self._version = weights.version
         cost = time.process_time() - started
         if evaluation and self._reaches_goal(evaluation):  # the run should soon be sure
             cost /= _EAGERNESS

@@ -21,7 +21,7 @@ def write_long_run(run: Path, seconds: int = WEEK_SECONDS, actors: int = 256) ->
     summary = Summary(state="running", env_id="generated", roles=roles, shards=shards)
     line, rng, count = summary.metrics(), np.random.default_rng(0), seconds // 2
     noisy = [name for name, value in line.items() if value is None]
-    noisy = [name for name in noisy if not name.endswith(("reason", "url", "bytes"))]
+    noisy = [name for name in noisy if not name.endswith(("reason", "url", "bytes", "steps"))]
     run.mkdir(parents=True)
     with (run / METRICS).open("w") as file:
         for i in range(count):

@@ -1,4 +1,4 @@
-"""The two ways a command fails, and the wording they share."""
+"""The ways in which a command fails, and the wording they share."""
 
 import difflib
 import traceback
@@ -11,7 +11,19 @@ class BadInputError(ValueError):
 
 
 class RunFailedError(RuntimeError):
-    """A role raised, died or hung. The message names it and holds its traceback."""
+    """The run cannot go on. If a role is to blame, the message holds its traceback."""
+
+
+class RoleFailedError(RunFailedError):
+    """A role raised, died or hung. Another start of it may do better."""
+
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role
+
+
+class UnreachableError(RoleFailedError):
+    """A shard or the board cannot serve now. Roles wait, and the supervisor sees to it."""
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
@@ -28,5 +40,7 @@ def blamed_on(role: str) -> Iterator[None]:
         yield
     except RunFailedError:
         raise
-    except Exception as error:
+    except FloatingPointError as error:  # a NaN is a wrong result, which a restart would hide
         raise RunFailedError(f"{role} failed:\n{traceback.format_exc()}") from error
+    except Exception as error:
+        raise RoleFailedError(f"{role} failed:\n{traceback.format_exc()}", role) from error

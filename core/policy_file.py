@@ -24,6 +24,7 @@ class PolicyCard(BaseModel, frozen=True):
     eval: EvalSettings
     env_steps: int
     updates: int
+    score: float | None = None  # the mean of its evaluation
 
 
 def policy_bytes(card: PolicyCard, weights: bytes) -> bytes:

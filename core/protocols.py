@@ -2,7 +2,8 @@
 
 from typing import Protocol, TypeVar
 
-from qfleet.core.board.messages import Activity, Counts
+from qfleet.core.board.messages import Activity, Counts, Orders
+from qfleet.core.errors import UnreachableError
 from qfleet.core.experience import Chunk, Sample
 from qfleet.core.spaces import Array
 
@@ -19,17 +20,20 @@ class Role(Protocol):
     """An actor, the learner or the evaluator."""
 
     def step(self) -> Activity:
-        """Do a little work, or say at once that there is none. Never sleep."""
+        """Do a little work, or say at once that there is none. Never sleep.
+
+        An UnreachableError must leave the role able to try again.
+        """
 
     def close(self) -> None: ...
 
 
 class Limiter(Protocol):
-    """Holds the replay ratio, from the fleet's totals alone."""
+    """Holds the replay ratio, from what is on the board alone."""
 
-    def may_insert(self, totals: Counts) -> bool: ...
+    def may_insert(self, totals: Counts, orders: Orders) -> bool: ...
 
-    def updates_earned(self, totals: Counts) -> int: ...
+    def updates_earned(self, totals: Counts, orders: Orders) -> int: ...
 
 
 class ReplayWriter(Protocol):
@@ -37,7 +41,15 @@ class ReplayWriter(Protocol):
 
 
 class ReplayReader(Protocol):
-    def sample(self, batches: int, batch_size: int) -> Pending[list[Sample]]: ...
+    def sample(
+        self, batches: int, batch_size: int, errors: tuple[Array, Array] | None = None
+    ) -> Pending[list[Sample]]:
+        """`errors` are the keys of earlier samples and their errors, which become priorities."""
 
-    def reprioritize(self, keys: Array, errors: Array) -> None:
-        """Takes effect with the next `sample`."""
+
+def take_step(role: Role) -> Activity:
+    """A role that cannot reach a shard or the board waits for the supervisor to replace it."""
+    try:
+        return role.step()
+    except UnreachableError:
+        return Activity.WAITING

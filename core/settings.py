@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from qfleet.core.units import AnyCase, Count, Fraction, Positive, Real, Seconds, Whole
+from qfleet.core.units import AnyCase, Count, Fraction, MirrorUrl, Positive, Real, Seconds, Whole
 
 
 class Section(BaseModel):
@@ -83,7 +83,14 @@ class FleetSettings(Section):
     shards: Annotated[Count, Field(le=1024)] = 1
     envs_per_actor: Annotated[Count, Field(le=4096)] = 1
     chunk_steps: Annotated[Count, Field(le=4096)] = 1  # per environment
-    silence_seconds: Seconds = 120.0
+    silence_seconds: Seconds = 60.0
+    max_restarts: Whole = 4  # of one role, in a row
+
+
+class CheckpointSettings(Section):
+    every_seconds: Seconds = 60.0
+    keep: Annotated[Whole, Field(le=1000)] = 3  # 0: write none
+    mirror: MirrorUrl | None = None
 
 
 class MonitorSettings(Section):
@@ -110,6 +117,7 @@ class Settings(Section):
     replay: ReplaySettings = ReplaySettings()
     eval: EvalSettings = EvalSettings()
     fleet: FleetSettings = FleetSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
     monitor: MonitorSettings = MonitorSettings()
 
     @property

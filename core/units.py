@@ -2,9 +2,12 @@
 
 import re
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from qfleet.core.errors import BadInputError
 
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*([a-z]*)")
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
@@ -34,10 +37,21 @@ def _real(value: object) -> float:
     return float(_quantity(value, {"": 1}, "a finite number, such as 0.5 or 1e-4"))
 
 
+def _mirror_url(url: str) -> str:
+    """It is stored, so it must mean the same from any folder, and hold no secret."""
+    if re.search(r"://[^/]*:.*@|\?", url):
+        raise BadInputError(
+            "checkpoint.mirror is stored with the run, so it may hold no password and no query.\n"
+            "Give credentials by variables, such as AWS_ACCESS_KEY_ID, or by fsspec's own config."
+        )
+    return url.strip() if "://" in url else str(Path(url.strip()).expanduser().absolute())
+
+
 def _lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+MirrorUrl = Annotated[str, Field(min_length=1), AfterValidator(_mirror_url)]
 AnyCase = BeforeValidator(_lower_case)
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_count)]
 Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_count)]

@@ -26,7 +26,6 @@ class Feed:
     ) -> None:
         self._replay, self._codec = replay, codec
         self._settings, self._device = settings, device
-        self._requested = 0  # batches, in all
         self._in_flight: Pending[list[Sample]] | None = None
         self._arrived: deque[Sample] = deque()
         self._served_keys: list[Array] = []
@@ -37,14 +36,12 @@ class Feed:
         """Whether the fetch at hand is used up, so that it is time to `advance`."""
         return not self._arrived
 
-    def advance(self, batches_allowed: int) -> None:
-        """Take the fetch in flight and start the next, up to a number of batches in all."""
-        if self._in_flight is None:
-            self._request(batches_allowed)
-        if self._in_flight is not None:
-            self._arrived.extend(self._in_flight.result())
-            self._in_flight = None
-            self._request(batches_allowed)
+    def advance(self, batches_owed: int) -> None:
+        """Take the fetch in flight and start the next, up to a number of batches between them."""
+        fetch, self._in_flight = self._in_flight or self._request(batches_owed), None
+        if fetch:
+            self._arrived.extend(fetch.result())
+            self._in_flight = self._request(batches_owed - len(self._arrived))
 
     def next(self) -> Sample:
         sample = self._arrived.popleft()
@@ -71,16 +68,15 @@ class Feed:
             weight=self._move(sample.weight),
         )
 
-    def _request(self, batches_allowed: int) -> None:
-        batches = min(batches_allowed - self._requested, self._settings.batches_per_fetch)
-        if batches <= 0:
-            return
+    def _request(self, batches_owed: int) -> Pending[list[Sample]] | None:
+        if batches_owed <= 0:
+            return None
+        errors = None
         if self._priorities:
-            priorities = torch.cat(self._priorities).cpu().numpy()
-            self._replay.reprioritize(np.concatenate(self._served_keys), priorities)
+            errors = np.concatenate(self._served_keys), torch.cat(self._priorities).cpu().numpy()
             self._served_keys, self._priorities = [], []
-        self._in_flight = self._replay.sample(batches, self._settings.batch_size)
-        self._requested += batches
+        batches = min(batches_owed, self._settings.batches_per_fetch)
+        return self._replay.sample(batches, self._settings.batch_size, errors)
 
     def _move(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

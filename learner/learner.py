@@ -7,7 +7,7 @@ from torch import Tensor
 
 from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
-from qfleet.core.board.messages import Activity, Counts, Weights
+from qfleet.core.board.messages import VERSIONS_PER_LEARNER, Activity, Counts, LearnerState, Weights
 from qfleet.core.experience import Sample
 from qfleet.core.network import QNetwork
 from qfleet.core.protocols import Limiter
@@ -16,6 +16,7 @@ from qfleet.learner.feed import Feed
 from qfleet.learner.gradients import Gradients
 from qfleet.learner.losses import LossFunction
 from qfleet.learner.precision import MixedNetwork
+from qfleet.learner.state import dump_state, load_state
 from qfleet.learner.target import TargetNetwork
 
 _NORMALIZING_OBSERVATIONS = 1024
@@ -36,7 +37,9 @@ class Learner:
         limiter: Limiter,
         board: Board,
         heartbeat: Heartbeat,
+        state: bytes | None = None,
     ) -> None:
+        """`state` is an earlier learner's, and goes with the counts that this one inherits."""
         self._settings = settings
         self._feed, self._limiter = feed, limiter
         self._board, self._heartbeat = board, heartbeat
@@ -55,7 +58,15 @@ class Learner:
             self._parameters, settings.learning_rate, eps=settings.adam_epsilon, fused=True
         )
         self._broadcast = online if settings.broadcast == "online" else self._target.exact
-        self._updates = self._version = self._fleet_steps = 0
+        if state:
+            load_state(state, online, self._target.exact, self._optimizer)
+            self._online.refresh()
+            self._target.refresh()
+        first = heartbeat.report
+        self._incarnation = first.incarnation
+        self._updates, self._samples = first.counts.updates, first.counts.samples
+        self._published = self._states_posted = self._fleet_steps = 0
+        self._is_fitted = bool(self._updates)
         self._figures: dict[str, Tensor] = {}  # on the device: reading one would wait for it
 
     def step(self) -> Activity:
@@ -77,26 +88,38 @@ class Learner:
         self._optimizer.step()
         self._online.refresh()
         self._updates += 1
+        self._samples += len(sample.keys)
         self._heartbeat.meters["updates"] += 1
         self._figures = {**figures, "gradient_norm": norm}
         return priority
 
     def _check_in(self) -> Activity:
-        counts = Counts(samples=self._updates * self._settings.batch_size, updates=self._updates)
-        view = self._heartbeat.check_in(counts, self._checked_figures())
+        counts = Counts(samples=self._samples, updates=self._updates)
+        figures = self._checked_figures() | {"states_posted": self._states_posted}
+        view = self._heartbeat.check_in(counts, figures)
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop:
             self._publish(self._online.exact, last=True)
+            self._post_state()
             return Activity.DONE
-        earned = self._limiter.updates_earned(view.totals)
-        if earned and not self._version:
+        if view.orders.states_asked > self._states_posted:
+            self._post_state()
+            self._states_posted = view.orders.states_asked
+        owed = self._limiter.updates_earned(view.totals, view.orders) - self._updates
+        if owed > 0 and not self._is_fitted:
             self._online.exact.encoder.fit(self._feed.observations(_NORMALIZING_OBSERVATIONS))
             self._online.refresh()
             self._target.copy_online()
-            self._publish(self._broadcast)
+            self._is_fitted = True
+        if self._is_fitted and not (self._published and view.weights_version):
+            self._publish(self._broadcast)  # the first version, or the board has lost its own
         with self._heartbeat.timing("replay_seconds"):
-            self._feed.advance(earned)
+            self._feed.advance(owed)
         return Activity.WAITING if self._feed.drained else Activity.WORKING
+
+    def _post_state(self) -> None:
+        data = dump_state(self._online.exact, self._target.exact, self._optimizer)
+        self._board.post_state(LearnerState(self._incarnation, self._updates, self._samples, data))
 
     def _checked_figures(self) -> dict[str, float]:
         figures = {name: float(value) for name, value in self._figures.items()}
@@ -109,7 +132,7 @@ class Learner:
 
     def _publish(self, network: QNetwork, *, last: bool = False) -> None:
         self._checked_figures()  # weights that have diverged must not replace good ones
-        self._version += 1
-        self._board.publish_weights(
-            Weights(self._version, self._fleet_steps, self._updates, last, network.dump_weights())
-        )
+        version = self._incarnation * VERSIONS_PER_LEARNER + self._published + 1
+        data = network.dump_weights()
+        self._board.publish_weights(Weights(version, self._fleet_steps, self._updates, last, data))
+        self._published += 1

@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Any
 from qfleet.core.errors import BadInputError, RunFailedError
 
 if TYPE_CHECKING:
-    from qfleet.api import Policy, Run, evaluate, load, train
+    from qfleet.api import Policy, Run, evaluate, load, resume, train
 
-__all__ = ["BadInputError", "Policy", "Run", "RunFailedError", "evaluate", "load", "train"]
+__all__ = [
+    "BadInputError",
+    "Policy",
+    "Run",
+    "RunFailedError",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,19 +11,18 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
+from qfleet import starting
 from qfleet.actors.arena import Arena
 from qfleet.actors.tasks import find_task, names_code
 from qfleet.config.choices import flatten, from_options, validate
-from qfleet.config.resolve import resolve
 from qfleet.core.errors import BadInputError
 from qfleet.core.policy import Policy
 from qfleet.core.policy_file import read_policy
 from qfleet.core.seeds import stream
-from qfleet.launch import Place, Run, launch
+from qfleet.launch import Place, Run
 from qfleet.run_files import find_policy
-from qfleet.signals import StopSignals
 
-__all__ = ["Policy", "Run", "Scores", "evaluate", "load", "train"]
+__all__ = ["Policy", "Run", "Scores", "evaluate", "load", "resume", "train"]
 
 _now = time.monotonic  # `train` has an argument called time
 
@@ -38,9 +37,12 @@ def train(
     actors: int | None = None,
     shards: int | None = None,
     device: str | None = None,
+    address: str | None = None,
+    nodes: int = 1,
     redis: str | None = None,
     monitor: str | None = None,
     run_dir: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     quiet: bool = False,
@@ -48,11 +50,11 @@ def train(
     """Train until the first limit is reached. The arguments are those of `qfleet train`.
 
     `settings` takes dotted keys, nested tables or both. Ctrl-C and SIGTERM first end the run with
-    its weights saved, and then take their usual course.
+    a checkpoint, and then take their usual course.
 
     Raises:
         BadInputError: before anything is started or written.
-        RunFailedError: if a role raises, dies or hangs.
+        RunFailedError: if a role keeps failing.
     """
     started_at = _now()
     if not isinstance(target, str | os.PathLike):
@@ -67,12 +69,51 @@ def train(
         device=device,
         seed=seed,
     )
-    job = resolve(os.fspath(target), flatten(settings or {}) | options)
-    place = Place(None if run_dir is None else Path(run_dir), redis, monitor)
-    with StopSignals() as signals:
-        run = launch(job, place, signals, started_at, quiet=quiet)
-    if signals.received:
-        signal.raise_signal(signals.received)
+    place = Place(None if run_dir is None else Path(run_dir), redis, monitor, address, nodes)
+    choices = flatten(settings or {}) | options
+    return _passing_on_signal(
+        starting.train(os.fspath(target), choices, place, started_at, resume=resume, quiet=quiet)
+    )
+
+
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    steps: int | float | str | None = None,
+    updates: int | float | str | None = None,
+    time: float | str | None = None,
+    score: float | None = None,
+    actors: int | None = None,
+    shards: int | None = None,
+    device: str | None = None,
+    address: str | None = None,
+    nodes: int = 1,
+    redis: str | None = None,
+    monitor: str | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Go on with a run from its last checkpoint. `run` is its directory, or its mirror's URL.
+
+    The arguments are those of `qfleet resume`, and the rest is as for `train`.
+    """
+    started_at = _now()
+    limits = from_options(steps=steps, updates=updates, time=time, score=score)
+    sizes = from_options(actors=actors, shards=shards, device=device)
+    place = Place(None if run_dir is None else Path(run_dir), redis, monitor, address, nodes)
+    choices = flatten(settings or {}) | limits | sizes
+    return _passing_on_signal(
+        starting.resume(
+            os.fspath(run), choices, place, started_at, trust_code=trust_code, quiet=quiet
+        )
+    )
+
+
+def _passing_on_signal(run: Run) -> Run:
+    if run.signal:
+        signal.raise_signal(run.signal)
     return run
 
 

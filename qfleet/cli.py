@@ -7,11 +7,14 @@ import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from qfleet.core.errors import BadInputError, RunFailedError
+
+if TYPE_CHECKING:
+    from qfleet.launch import Run
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
@@ -40,59 +43,109 @@ Assignments = Annotated[
     list[str] | None, _option("KEY=VALUE", "Change a setting. May be repeated.", "--set")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Steps = Annotated[str | None, _option("N", "Stop after this many agent steps in all.")]
+Updates = Annotated[str | None, _option("N", "Stop after this many updates in all.")]
+Duration = Annotated[str | None, _option("T", "Stop after 90s, 10m, 2h.", "--time")]
+Score = Annotated[str | None, _option("X", "Stop at this evaluation score.")]
+Actors = Annotated[str | None, _option("N", "How many actors.")]
+Shards = Annotated[str | None, _option("N", "How many replay shards.")]
+Device = Annotated[str | None, _option("NAME", "auto, cpu, cuda[:N] or mps.")]
+Address = Annotated[str | None, _option("HOST:PORT", "Join this Ray cluster, or auto.")]
+Nodes = Annotated[int, _option("N", "Wait until the cluster has this many nodes.", min=1)]
+Redis = Annotated[str | None, _option("URL", "Keep the board on Redis.", envvar="QFLEET_REDIS")]
+Monitor = Annotated[str | None, _option("HOST:PORT", "Or off. Default: a free port on loopback.")]
+LiveRun = Annotated[Path, typer.Argument(metavar="RUN", help="The directory of a live run.")]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Import the code that the run names.")
+]
 
 
 @app.command()
 def train(
     target: Target,
-    steps: Annotated[str | None, _option("N", "Stop after this many agent steps.")] = None,
-    updates: Annotated[str | None, _option("N", "Stop after this many updates.")] = None,
-    duration: Annotated[str | None, _option("T", "Stop after 90s, 10m, 2h.", "--time")] = None,
-    score: Annotated[str | None, _option("X", "Stop at this evaluation score.")] = None,
-    actors: Annotated[str | None, _option("N", "How many actors.")] = None,
-    shards: Annotated[str | None, _option("N", "How many replay shards.")] = None,
-    device: Annotated[str | None, _option("NAME", "auto, cpu, cuda[:N] or mps.")] = None,
-    redis: Annotated[
-        str | None, _option("URL", "Keep the board on Redis.", envvar="QFLEET_REDIS")
-    ] = None,
-    monitor: Annotated[
-        str | None, _option("HOST:PORT", "Or off. Default: a free port on loopback.")
-    ] = None,
+    steps: Steps = None,
+    updates: Updates = None,
+    duration: Duration = None,
+    score: Score = None,
+    actors: Actors = None,
+    shards: Shards = None,
+    device: Device = None,
+    address: Address = None,
+    nodes: Nodes = 1,
+    redis: Redis = None,
+    monitor: Monitor = None,
     run_dir: Annotated[Path | None, _option("DIR", "Default: a new one under runs/.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run if it exists.")
+    ] = False,
     seed: Annotated[str | None, _option("N", "Default: 0.")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Train an agent. The first limit that is reached ends the run."""
     started_at = time.monotonic()
-    from qfleet.actors.tasks import names_code
-    from qfleet.config.choices import from_options, read_assignments
-    from qfleet.config.resolve import resolve
-    from qfleet.launch import Place, launch
-    from qfleet.run_files import BEST
-    from qfleet.signals import StopSignals
+    from qfleet import starting
+    from qfleet.launch import Place
 
-    options = from_options(
-        steps=steps,
-        updates=updates,
-        time=duration,
-        score=score,
-        actors=actors,
-        shards=shards,
-        device=device,
-        seed=seed,
+    limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
+    choices = _choices(
+        assignments, **limits, actors=actors, shards=shards, device=device, seed=seed
     )
-    job = resolve(target, read_assignments(assignments or []) | options)
-    with StopSignals() as signals:
-        run = launch(job, Place(run_dir, redis, monitor), signals, started_at)
+    place = Place(run_dir, redis, monitor, address, nodes)
+    _conclude(starting.train(target, choices, place, started_at, resume=resume, quiet=False))
+
+
+@app.command()
+def resume(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run directory, or a mirror's URL.")],
+    steps: Steps = None,
+    updates: Updates = None,
+    duration: Duration = None,
+    score: Score = None,
+    actors: Actors = None,
+    shards: Shards = None,
+    device: Device = None,
+    address: Address = None,
+    nodes: Nodes = 1,
+    redis: Redis = None,
+    monitor: Monitor = None,
+    run_dir: Annotated[Path | None, _option("DIR", "Where a mirror's run is to go.")] = None,
+    assignments: Assignments = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Go on with a run from its last checkpoint."""
+    started_at = time.monotonic()
+    from qfleet import starting
+    from qfleet.launch import Place
+
+    limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
+    choices = _choices(assignments, **limits, actors=actors, shards=shards, device=device)
+    place = Place(run_dir, redis, monitor, address, nodes)
+    _conclude(starting.resume(run, choices, place, started_at, trust_code=trust_code, quiet=False))
+
+
+def _choices(assignments: list[str] | None, **options: str | None) -> dict[str, Any]:
+    from qfleet.config.choices import from_options, read_assignments
+
+    return read_assignments(assignments or []) | from_options(**options)
+
+
+def _conclude(run: "Run") -> None:
+    from qfleet.actors.tasks import names_code
+    from qfleet.run_files import BEST
+
+    def command(name: str) -> str:
+        trust = ["--trust-code"] * names_code(run.settings.env.id)
+        return shlex.join([_own_command(), name, str(run.directory), *trust])
+
     summary = run.summary
     print(f"The run {summary.reason} after {summary.seconds:.0f} s.")
     if not summary.updates:
-        print(f"Nothing was learned: the warm-up takes {job.settings.replay.warmup:,} steps.")
+        print(f"Nothing was learned: the warm-up takes {run.settings.replay.warmup:,} steps.")
     if (run.directory / BEST).exists():
-        command = [_own_command(), "eval", str(run.directory)]
-        command += ["--trust-code"] * names_code(job.task.name)
-        print(f"Score the best policy on fresh episodes:\n  {shlex.join(command)}")
-    if signals.received is signal.SIGINT:
+        print(f"Score the best policy on fresh episodes:\n  {command('eval')}")
+    if summary.state == "stopped":
+        print(f"Go on with it:\n  {command('resume')}")
+    if run.signal is signal.SIGINT:
         raise typer.Exit(_INTERRUPTED)
 
 
@@ -118,9 +171,7 @@ def evaluate(
     seed: Annotated[str, _option("N", "Which episodes.")] = "0",
     latest: Annotated[bool, typer.Option("--latest", help="The last weights.")] = False,
     as_json: AsJson = False,
-    trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Import the code that the run names.")
-    ] = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Score a run's best policy on fresh episodes."""
     from qfleet import api
@@ -172,6 +223,26 @@ def monitor(
     from qfleet.monitor.server import serve
 
     serve(places, listen, lambda url: print(f"Monitor  {url}", flush=True))
+
+
+@app.command()
+def stop(run: LiveRun) -> None:
+    """End a live run with a checkpoint, and wait until it has ended."""
+    from qfleet.commands import Command, send
+
+    send(run, Command(stop=True))
+    print("The run has ended.")
+
+
+@app.command()
+def scale(run: LiveRun, actors: Annotated[str, _option("N", "How many actors.")]) -> None:
+    """Change the number of a live run's actors."""
+    from qfleet.commands import Command, send
+    from qfleet.config.choices import validate
+
+    count = validate({"fleet.actors": actors}).fleet.actors
+    send(run, Command(actors=count))
+    print(f"The run is going to {count} actor{'s' * (count > 1)}.")
 
 
 def main() -> None:

@@ -4,25 +4,34 @@ import re
 import time
 import traceback
 import uuid
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from signal import Signals
 from urllib.parse import unquote, urlsplit
 
+from qfleet.checkpoints.keeper import Keeper
+from qfleet.checkpoints.mirror import check_unused
+from qfleet.checkpoints.resuming import Past
+from qfleet.checkpoints.rewinding import rewind
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
-from qfleet.core.errors import RunFailedError
+from qfleet.core.errors import BadInputError, RunFailedError
+from qfleet.core.settings import Settings
 from qfleet.monitor import tensorboard
 from qfleet.monitor.attached import attached
 from qfleet.monitor.listener import Listener, monitor_token
-from qfleet.progress import Progress, describe
+from qfleet.monitor.sources import DirectorySource
+from qfleet.progress import Progress, describe, describe_past
 from qfleet.run_directory import RunDirectory
 from qfleet.run_files import TENSORBOARD
 from qfleet.runtimes import Runtime, inline
 from qfleet.signals import StopSignals
-from qfleet.summary import Summary
-from qfleet.supervisor import Supervisor
+from qfleet.summary import Summary, Totals
+from qfleet.supervision.reporter import Reporter
+from qfleet.supervision.supervisor import Supervisor
+from qfleet.supervision.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Place:
     run_dir: Path | None = None
     redis: str | None = None
     monitor: str | None = None  # HOST:PORT or off
+    address: str | None = None  # of a Ray cluster
+    nodes: int = 1  # that it must have before the run is planned
 
     def without_secrets(self, text: str) -> str:
         passwords = [urlsplit(self.redis or "").password or ""]
@@ -47,68 +58,102 @@ class Run:
 
     directory: Path
     summary: Summary
+    settings: Settings
+    signal: Signals | None = None  # the one that stopped it
 
 
 def launch(
-    job: Job, place: Place, signals: StopSignals, started_at: float, *, quiet: bool = False
+    job: Job,
+    place: Place,
+    past: Past | None,
+    done: str | None,
+    signals: StopSignals,
+    started_at: float,
+    *,
+    quiet: bool,
 ) -> Run:
-    """`started_at` is the `time.monotonic` that the run's seconds count from."""
-    run_id = f"{time.time_ns():x}-{uuid.uuid4().hex[:8]}"  # they sort by when they began
+    """`done` is why a resumed run has nothing left to do. `started_at` is a `time.monotonic`."""
+    if past and done and not past.mirror and (summary := _last_summary(past.path)):
+        return Run(past.path, summary, job.settings)
+    session = f"{time.time_ns():x}-{uuid.uuid4().hex[:8]}"  # they sort by when they began
     with ExitStack() as cleanup:
-        # Whatever can be refused comes before the directory is made.
+        # Whatever can be refused comes before the directory is touched.
         if job.settings.monitor.tensorboard:
             tensorboard.check_installed()
-        board = None if place.redis is None else _redis_board(place.redis, run_id)
+        if not past and job.settings.checkpoint.mirror:
+            check_unused(job.settings.checkpoint.mirror)
+        board = None if place.redis is None else _redis_board(place.redis, session)
         if listener := _listen(place.monitor):
             cleanup.enter_context(listener.socket)
-        directory = cleanup.enter_context(closing(RunDirectory.create(place.run_dir, job)))
+        directory = cleanup.enter_context(closing(_open_directory(job, place, past)))
+        totals = rewind(past) if past else Totals()
+        tally = Tally(job, started_at, totals)
 
-        progress = cleanup.enter_context(Progress(job.settings.limits, quiet=quiet))
+        progress = cleanup.enter_context(Progress(job.settings.limits, totals.seconds, quiet=quiet))
         readers = [progress.show]
         if job.settings.monitor.tensorboard:
             events = tensorboard.EventLog(directory.path / TENSORBOARD)
             readers.append(cleanup.enter_context(closing(events)).write)
 
         def say(message: str) -> None:
-            directory.log(message)
+            directory.log(message := place.without_secrets(message))
             progress.say(message)
 
         url = listener.url if listener else None
         say(describe(job, directory.path, url))
-        supervisor = Supervisor(job, directory, signals, started_at, url, readers, say)
+        if past:
+            say(describe_past(past))
+        reporter = Reporter(directory, tally, url, readers)
+        if done:
+            return Run(directory.path, reporter.end("finished", done), job.settings)
+        reporter.report("starting")
         if listener or place.redis:
             cleanup.enter_context(attached(job, directory.path, listener))
         if place.redis:
             from qfleet.monitor.relay import relay
 
-            cleanup.enter_context(relay(directory.path, place.redis, run_id))
-        summary = _supervise(supervisor, lambda: _start(job, board, directory), board, place)
-        return Run(directory.path, summary)
+            cleanup.enter_context(relay(directory.path, place.redis, session))
+        with _reporting_failure(reporter, place), ExitStack() as running:
+            if board:
+                running.callback(_clear, board)
+            runtime = running.enter_context(_start(job, board, directory))
+            keeper = Keeper(directory.path, job.settings.checkpoint, say)
+            running.callback(keeper.close)
+            ending = Supervisor(runtime, directory, keeper, tally, reporter, signals, say).run()
+        return Run(directory.path, reporter.end(*ending), directory.job.settings)
 
 
-def _supervise(
-    supervisor: Supervisor,
-    start: Callable[[], AbstractContextManager[Runtime]],
-    board: Board | None,
-    place: Place,
-) -> Summary:
+def _last_summary(run: Path) -> Summary | None:
+    """If it says that the run has finished."""
+    with suppress(BadInputError):
+        if (summary := DirectorySource(run).summary()).state == "finished":
+            return summary
+    return None
+
+
+def _open_directory(job: Job, place: Place, past: Past | None) -> RunDirectory:
+    if past is None:
+        return RunDirectory.create(place.run_dir, job)
+    return RunDirectory.reopen(
+        past.path, job, past.lock, past.manifest.run_id if past.manifest else None
+    )
+
+
+@contextmanager
+def _reporting_failure(reporter: Reporter, place: Place) -> Iterator[None]:
     """However the run ends, its last summary says so."""
     try:
-        with ExitStack() as cleanup:
-            if board:
-                cleanup.callback(_clear, board)
-            state, reason = supervisor.run(cleanup.enter_context(start()))
+        yield
     except KeyboardInterrupt:
-        supervisor.end("stopped", "was stopped at once by a second Ctrl-C")
+        reporter.end("stopped", "was stopped at once by a second Ctrl-C")
         raise
     except RunFailedError as error:
         error.args = (place.without_secrets(str(error)),)
-        supervisor.end("failed", str(error))
+        reporter.end("failed", str(error))
         raise
     except BaseException:
-        supervisor.end("failed", place.without_secrets(traceback.format_exc()))
+        reporter.end("failed", place.without_secrets(traceback.format_exc()))
         raise
-    return supervisor.end(state, reason)
 
 
 def _listen(address: str | None) -> Listener | None:

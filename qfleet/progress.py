@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from qfleet.checkpoints.resuming import Past
 from qfleet.config.resolve import Job
 from qfleet.core.settings import LimitSettings
 from qfleet.status import figures, figures_line, finding_lines, printable
@@ -39,7 +40,8 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
     rows = {
         "Task": f"{s.env.id}, {_many(job.task.spaces.actions.count, 'action')}, seed {s.seed}",
         "Fleet": f"{_many(fleet.actors, 'actor')} × {_many(fleet.envs_per_actor, 'environment')}, "
-        f"{_many(fleet.shards, 'shard')}, {s.runtime} runtime, {_many(job.hardware.cores, 'core')}",
+        f"{_many(fleet.shards, 'shard')}, {s.runtime} runtime, {_many(job.hardware.cores, 'core')}"
+        + (f" on {_many(len(job.hardware.nodes), 'node')}" if job.hardware.nodes else ""),
         "Learner": f"{learner.device}, {learner.precision}, {_many(threads, 'thread')}; "
         + ", ".join(traits),
         "Replay": f"{replay.capacity:,} transitions, "
@@ -48,20 +50,33 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         "Stops": "at "
         + " or ".join(form.format(limit) for form, limit in limits.items() if limit is not None),
         "Files": str(directory),
+        **({"Mirror": s.checkpoint.mirror} if s.checkpoint.mirror else {}),
         "Monitor": monitor_url or "off",
     }
     return "\n".join(f"{name:8} {printable(text)}" for name, text in rows.items())
+
+
+def describe_past(past: Past) -> str:
+    if (manifest := past.manifest) is None:
+        return "The run had no checkpoint yet, so it starts over."
+    counts, where = manifest.totals.counts, " in the mirror" if past.mirror else ""
+    held = sum(piece.count for shard in manifest.shards for piece in shard.pieces)
+    line = (
+        f"Resuming from checkpoint {manifest.number}{where}: {counts['env_steps']:,} steps, "
+        f"{counts['updates']:,} updates, and {held:,} transitions in replay."
+    )
+    return "\n".join([*past.notes, line])
 
 
 def _many(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _fraction_done(summary: Summary, limits: LimitSettings) -> float | None:
+def _fraction_done(summary: Summary, limits: LimitSettings, past_seconds: float) -> float | None:
     pairs = [
         (summary.env_steps, limits.steps),
         (summary.updates, limits.updates),
-        (summary.seconds, limits.seconds),
+        (summary.seconds - past_seconds, limits.seconds),
     ]
     return max((done / limit for done, limit in pairs if limit), default=None)
 
@@ -74,8 +89,8 @@ class _Console(Console):
 
 
 class Progress:
-    def __init__(self, limits: LimitSettings, *, quiet: bool) -> None:
-        self._limits = limits
+    def __init__(self, limits: LimitSettings, past_seconds: float, *, quiet: bool) -> None:
+        self._limits, self._past_seconds = limits, past_seconds
         self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live = None
         if self._console.is_interactive and not quiet:
@@ -114,7 +129,7 @@ class Progress:
         table.add_row(*shown.values())
         status = Table.grid(padding=(0, 2))
         cells: list[RenderableType] = [Text(summary.state, style="bold")]
-        if (done := _fraction_done(summary, self._limits)) is not None:
+        if (done := _fraction_done(summary, self._limits, self._past_seconds)) is not None:
             cells += [ProgressBar(1, done, width=48), f"{min(done, 1):.0%}"]
         status.add_row(*cells)
         return Group(Text(), table, status)

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +14,9 @@ CONFIG, SUMMARY = "config.toml", "summary.json"
 METRICS, EVALUATIONS = "metrics.jsonl", "evaluations.jsonl"
 BEST, LATEST = "policy.safetensors", "latest.safetensors"
 LOGS, PICTURE, TENSORBOARD = "logs", "picture.png", "tensorboard"
-_LOCK = ".lock"
+CHECKPOINTS, COMMANDS, INCARNATIONS = "checkpoints", ".commands", ".incarnations.json"
+LOCK = ".lock"
+_LOCK_TRIES, _LOCK_PAUSE_SECONDS = 20, 0.05  # a reader holds it for an instant
 
 
 def find_policy(run: Path, *, latest: bool) -> Path:
@@ -44,14 +48,25 @@ def as_text(with_paths: str) -> str:
 
 def lock(run: Path) -> BinaryIO:
     """Marks the run as alive until the file is closed, or its process dies in any way."""
-    file = closed_in_forks((run / _LOCK).open("ab"))
-    fcntl.flock(file, fcntl.LOCK_EX)  # a reader holds it for an instant at most
-    return file
+    try:
+        file = closed_in_forks((run / LOCK).open("ab"))
+    except OSError as error:
+        raise BadInputError(f"Cannot write in {run}: {error.strerror}.") from error
+    for _ in range(_LOCK_TRIES):
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return file
+        time.sleep(_LOCK_PAUSE_SECONDS)
+    file.close()
+    raise BadInputError(
+        f"The run in {run} is live: another command is at work on it.\n"
+        "Wait for it, or end it with `qfleet stop`."
+    )
 
 
 def is_locked(run: Path) -> bool:
     try:
-        with (run / _LOCK).open("rb") as file:
+        with (run / LOCK).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
@@ -63,8 +78,11 @@ def is_locked(run: Path) -> bool:
 def replace_file(path: Path, content: bytes) -> None:
     """A reader, or a crash, sees the old file or the new one."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

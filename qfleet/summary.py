@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from qfleet.core.board.messages import Counts
+
 State: TypeAlias = Literal["starting", "running", "finished", "stopped", "failed"]
 Kind: TypeAlias = Literal[
     "progress",
@@ -14,13 +16,14 @@ Kind: TypeAlias = Literal[
     "limited_by_actors",
     "limited_by_learner",
     "limited_by_replay",
-    "limited_by_cores",
+    "limited_by_both",
     "divergence",
     "overestimation",
     "no_reward",
     "stale_weights",
     "memory",
     "silence",
+    "checkpoint",
 ]
 Total: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 Figure: TypeAlias = Annotated[float, Field(allow_inf_nan=False)] | None
@@ -50,6 +53,7 @@ class RoleSummary:
     host: str
     pid: int
     restarts: int = 0
+    incarnation: int = 0
     waiting_seconds: Figure = None
     activity: Literal["working", "waiting", "done", "silent"] | None = None
     waiting_share: Figure = None
@@ -63,6 +67,19 @@ class ShardSummary:
     transitions: Total
     capacity: Total
     bytes: Total
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The figures that a resume carries on from."""
+
+    counts: dict[str, int] = field(default_factory=lambda: Counts()._asdict())
+    seconds: float = 0
+    recent_returns: tuple[float, ...] = ()
+    first_return_mean: float | None = None
+    eval_return_mean: float | None = None
+    best_eval_return_mean: float | None = None
+    reward_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +126,8 @@ class Metrics:
     replay_transitions: Total = _figure("Transitions held, over all shards", 0)
     replay_bytes: Total = _figure("Memory of all shards, with indexes and priorities", 0)
     roles_memory_bytes: Total | None = _figure("Memory of actors, learner and evaluator")
+    checkpoint_age_seconds: Figure = _figure("Time run since the last checkpoint")
+    checkpoint_env_steps: Total | None = _figure("Agent steps in the last checkpoint")
     available_memory_bytes: Total | None = _figure("Memory that the run could still take")
 
 
@@ -117,6 +136,7 @@ class Summary(Metrics):
     """`summary.json`: the metrics, and what would make their history mostly repetition."""
 
     name: str = ""
+    trouble: str | None = _figure("Why a file or a checkpoint could not be saved")
     env_id: str = ""
     written_at: Figure = _figure("When this was written, in seconds since 1970")
     goal_score: Figure = _figure("The setting limits.score")

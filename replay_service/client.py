@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from qfleet.core.errors import UnreachableError
 from qfleet.core.experience import Chunk, Sample
 from qfleet.core.frames import FrameTable
 from qfleet.core.protocols import Pending
@@ -18,6 +19,7 @@ from qfleet.replay_service.shard import (
     Priorities,
     Shard,
     ShardStatus,
+    Stamp,
 )
 from qfleet.replay_service.transitions import stack_ids
 
@@ -29,13 +31,31 @@ def shard_statuses(shards: Sequence[ShardLink]) -> list[ShardStatus]:
     return [reply.result() for reply in replies]
 
 
+class ReplayInserter:
+    """An actor's side: its chunks go to each shard in turn."""
+
+    def __init__(self, shards: Sequence[ShardLink], actor: int, incarnation: int) -> None:
+        self._shards = shards
+        self._stamp = Stamp(actor, incarnation, 0)
+
+    def insert(self, chunk: Chunk) -> None:
+        """Returns once a shard has the chunk, so what is counted as inserted can be sampled.
+
+        After a failure the same shard gets the same stamp, so a chunk cannot count twice.
+        """
+        stamp = self._stamp
+        shard = self._shards[(stamp.actor + stamp.number) % len(self._shards)]
+        shard.call(Shard.insert, chunk, stamp).result()
+        self._stamp = stamp._replace(number=stamp.number + 1)
+
+
 @dataclass(frozen=True)
 class _Fetch:
     result: Callable[[], list[Sample]]
 
 
 class ReplayClient:
-    """P(i) = pᵢ^α / Σp^α over all shards: a draw picks a shard by its mass, then a transition.
+    """The learner's side. P(i) = pᵢ^α / Σp^α: a draw picks a shard by mass, then a transition.
 
     Masses are those of each shard's last reply. Importance weights use the probability that the
     draw really had, so they stay exact while the masses move.
@@ -47,61 +67,69 @@ class ReplayClient:
         stack: int,
         beta: float,
         rng: np.random.Generator,
-        first_shard: int = 0,
+        incarnation: int = 0,
     ) -> None:
         self._shards = shards
         self._stack = stack
         self._beta = beta
         self._rng = rng
-        self._turn = first_shard
-        self._masses = np.zeros(len(shards))
+        self._incarnation = incarnation
+        self._statuses: list[ShardStatus] = []
         self._highest_priority = FIRST_PRIORITY
-        self._keys, self._priorities = np.empty(0, np.int64), np.empty(0)
 
-    def insert(self, chunk: Chunk) -> None:
-        """Returns once a shard has the chunk, so what is counted as inserted can be sampled."""
-        self._shards[self._turn % len(self._shards)].call(Shard.insert, chunk).result()
-        self._turn += 1
-
-    def reprioritize(self, keys: Array, errors: Array) -> None:
-        priorities = np.abs(errors).astype(np.float64) + _LEAST_PRIORITY
-        self._highest_priority = float(priorities.max(initial=self._highest_priority))
-        self._keys = np.concatenate([self._keys, keys])
-        self._priorities = np.concatenate([self._priorities, priorities])
-
-    def sample(self, batches: int, batch_size: int) -> Pending[list[Sample]]:
-        if not self._masses.all():  # a shard that was empty may have been filled since
-            self._masses[:] = [status.mass for status in shard_statuses(self._shards)]
-        shares = self._masses / self._masses.sum()
+    def sample(
+        self, batches: int, batch_size: int, errors: tuple[Array, Array] | None = None
+    ) -> Pending[list[Sample]]:
+        # A shard that was empty may have been filled since.
+        if not (self._statuses and all(status.mass for status in self._statuses)):
+            self._statuses = shard_statuses(self._shards)
+        masses = np.array([status.mass for status in self._statuses])
+        if not masses.any():
+            raise UnreachableError("Replay is empty.")
+        shares = masses / masses.sum()
         counts = self._rng.multinomial(batches * batch_size, shares)
-        owners = self._keys // IDS_PER_SHARD
-        replies = []
-        for index, shard in enumerate(self._shards):
-            own = owners == index
-            priorities = Priorities(self._keys[own], self._priorities[own], self._highest_priority)
-            replies.append(shard.call(Shard.exchange, priorities, int(counts[index])))
-        self._keys, self._priorities = self._keys[:0], self._priorities[:0]
-        return _Fetch(partial(self._merge, replies, shares, batches))
+        replies = [
+            shard.call(Shard.exchange, priorities, int(count))
+            for shard, priorities, count in zip(
+                self._shards, self._route(errors), counts, strict=True
+            )
+        ]
+        return _Fetch(partial(self._merge, replies, shares, (batches, batch_size)))
+
+    def _route(self, errors: tuple[Array, Array] | None) -> list[Priorities]:
+        keys, values = errors or (np.empty(0, np.int64), np.empty(0))
+        values = np.abs(values).astype(np.float64) + _LEAST_PRIORITY
+        known = max(self._highest_priority, *(status.new_priority for status in self._statuses))
+        highest = self._highest_priority = float(values.max(initial=known))
+        owned = [keys // IDS_PER_SHARD == status.incarnation for status in self._statuses]
+        return [Priorities(keys[own], values[own], highest, self._incarnation) for own in owned]
 
     def _merge(
-        self, replies: list[Pending[tuple[Draw | None, ShardStatus]]], shares: Array, batches: int
+        self,
+        replies: list[Pending[tuple[Draw | None, ShardStatus]]],
+        shares: Array,
+        shape: tuple[int, int],
     ) -> list[Sample]:
         answers = [reply.result() for reply in replies]
-        self._masses[:] = [status.mass for _, status in answers]
-        draws = [draw for draw, _ in answers if draw]
-        keys = np.concatenate([draw.keys for draw in draws])
-        within_shard = np.concatenate([draw.probabilities for draw in draws])
+        self._statuses = [status for _, status in answers]
+        in_order = np.argsort([status.incarnation for status in self._statuses])  # of their ids
+        drawn = [(draw, shares[i]) for i in in_order if (draw := answers[i][0])]
+        if sum(len(draw.keys) for draw, _ in drawn) < shape[0] * shape[1]:
+            raise UnreachableError("A shard has come back empty.")
+        keys = np.concatenate([draw.keys for draw, _ in drawn])
+        transitions = np.concatenate([draw.transitions for draw, _ in drawn])
         # (N · P)^-β, where N cancels as each batch is divided by its largest.
-        weights = (shares[keys // IDS_PER_SHARD] * within_shard) ** -self._beta
-        transitions = np.concatenate([draw.transitions for draw in draws])
-        drawn = Sample(
+        weights = (
+            np.concatenate([share * draw.probabilities for draw, share in drawn]) ** -self._beta
+        )
+        whole = Sample(
             keys,
             stack_ids(transitions, self._stack),
             transitions["action"],
             transitions["reward"],
             transitions["discount"],
             weights.astype(np.float32),
-            FrameTable.join([draw.frames for draw in draws]),
+            FrameTable.join([draw.frames for draw, _ in drawn]),
         )
-        samples = map(drawn.rows, self._rng.permutation(len(keys)).reshape(batches, -1))
+        samples = map(whole.rows, self._rng.permutation(len(keys)).reshape(shape))
         return [replace(sample, weight=sample.weight / sample.weight.max()) for sample in samples]

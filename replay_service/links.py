@@ -1,5 +1,6 @@
 """How the client reaches a shard, wherever the shard is."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
@@ -23,10 +24,12 @@ class DirectLink:
 
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
+        self._lock = threading.Lock()  # checkpoints are written on a thread
 
     def call(
         self, method: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Pending[T]:
         answer: Future[T] = Future()
-        answer.set_result(method(self._shard, *args, **kwargs))
+        with self._lock:
+            answer.set_result(method(self._shard, *args, **kwargs))
         return answer

@@ -15,6 +15,8 @@ class Sampler(Protocol):
 
     def set_mass(self, keys: Array, mass: Array | float) -> None: ...
 
+    def mass(self, keys: Array) -> Array: ...
+
     def total_mass(self, held: range) -> float: ...
 
     def draw(self, held: range, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -26,6 +28,9 @@ class UniformSampler:
 
     def set_mass(self, keys: Array, mass: Array | float) -> None:
         """With α = 0 every mass is 1."""
+
+    def mass(self, keys: Array) -> Array:
+        return np.ones(len(keys))
 
     def total_mass(self, held: range) -> float:
         return len(held)
@@ -45,6 +50,9 @@ class PrioritizedSampler:
 
     def set_mass(self, keys: Array, mass: Array | float) -> None:
         self._tree[keys % self._capacity] = mass
+
+    def mass(self, keys: Array) -> Array:
+        return self._tree[keys % self._capacity]
 
     def total_mass(self, held: range) -> float:
         return self._tree.total

@@ -16,7 +16,7 @@ TRANSITION = np.dtype(
 )
 
 
-def build_transitions(steps: Array, first_frame: int, algorithm: AlgorithmSettings) -> Array:
+def build_transitions(steps: Array, algorithm: AlgorithmSettings) -> Array:
     """(s, a, R, discount, s') for each step that starts a transition.
 
     A return runs for n steps, or up to the end of its episode, or, if asked, up to an exploratory
@@ -36,12 +36,20 @@ def build_transitions(steps: Array, first_frame: int, algorithm: AlgorithmSettin
         reward += longer * discount * steps["reward"][end]
         discount *= np.where(longer, gamma[end], 1.0)
 
-    frame = steps["frame"].astype(np.int64) + first_frame
+    frame = steps["frame"]
     transitions = np.empty(len(start), TRANSITION)
     transitions["frame"], transitions["next_frame"] = frame[start], frame[end] + 1
     transitions["action"] = steps["action"][start]
     transitions["reward"], transitions["discount"] = reward, discount
     return transitions
+
+
+def shifted(transitions: Array, frames: int) -> Array:
+    """The same transitions, where frames are numbered from somewhere else."""
+    moved = transitions.copy()
+    moved["frame"] += frames
+    moved["next_frame"] += frames
+    return moved
 
 
 def stack_ids(transitions: Array, stack: int) -> Array:

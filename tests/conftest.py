@@ -1,14 +1,14 @@
 import os
-import subprocess
+from contextlib import closing
 
 import pytest
-import redis
 import torch
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.browser import launch_chromium
-from tests.machine import ROOT, free_port, need_program, wait_until
+from tests.machine import ROOT, need_program
+from tests.redis_server import RedisServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -30,26 +30,15 @@ def _own_surroundings(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def redis_url(tmp_path):
-    """A real server with a password, on a free loopback port."""
-    need_program("redis-server")
-    port = free_port()
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", "s3cret"]
-    url = f"redis://:s3cret@127.0.0.1:{port}"
+def redis_url():
+    with closing(RedisServer()) as server:
+        yield server.url
 
-    def answers():
-        try:
-            with redis.Redis.from_url(url) as client:
-                return client.ping()
-        except redis.ConnectionError:
-            return False
 
-    with subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_until(answers)
-            yield url
-        finally:
-            server.kill()
+@pytest.fixture
+def tls_redis(tmp_path):
+    with closing(RedisServer(certificates=tmp_path)) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")

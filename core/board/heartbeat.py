@@ -5,15 +5,17 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from qfleet.core import linux
 from qfleet.core.board import Board
 from qfleet.core.board.messages import Activity, Counts, Report, View
+from qfleet.core.errors import RoleFailedError, UnreachableError
 
 # Times the usual deadline, for imports, environments and compilation before a role's first work.
 STARTING_ALLOWANCE = 5
+OVERDUE_SHARE = 0.25  # of the silence that is allowed: from here on it is worth a warning
 _BEAT_SECONDS = 1.0
 
 
@@ -24,16 +26,22 @@ class Heartbeat:
     counts, they go out with any beat, at moments that no seed fixes, so no role may act on them.
     """
 
-    def __init__(self, board: Board, role: str, index: int = 0) -> None:
+    def __init__(self, board: Board, first: Report) -> None:
         self._board = board
-        self._report = Report(role, index, socket.gethostname(), os.getpid())
+        self.report = replace(first, host=socket.gethostname(), pid=os.getpid())
         self._activity = Activity.WORKING
         self._longest_step_seconds = 0.0
-        self._born_at = self._beat_at = self._posted_at = self._weighed_at = time.monotonic()
+        self._born_at = self._beat_at = self._posted_at = time.monotonic()
+        self._heard_at = self._weighed_at = self._born_at
         self._memory_bytes = linux.own_memory_bytes()
         self.meters: defaultdict[str, float] = defaultdict(float)
         self._view = View()
         self._on_beat: Callable[[], None] = lambda: None
+
+    @property
+    def unheard_seconds(self) -> float:
+        """How long the board has not answered."""
+        return time.monotonic() - self._heard_at
 
     def check_in(
         self,
@@ -42,8 +50,8 @@ class Heartbeat:
         recent_returns: Iterable[float] = (),
     ) -> View:
         """Report new totals, and get a fresh view."""
-        self._report = replace(
-            self._report, counts=counts, figures=figures or {}, recent_returns=tuple(recent_returns)
+        self.report = replace(
+            self.report, counts=counts, figures=figures or {}, recent_returns=tuple(recent_returns)
         )
         return self._post()
 
@@ -56,7 +64,8 @@ class Heartbeat:
         else:
             self._longest_step_seconds = max(self._longest_step_seconds, seconds)
         if activity is Activity.DONE or now - self._posted_at >= _BEAT_SECONDS:
-            self._post()
+            with suppress(UnreachableError):
+                self._post()
             self._on_beat()
         return self._view
 
@@ -78,14 +87,17 @@ class Heartbeat:
         if now - self._weighed_at >= _BEAT_SECONDS:
             self._memory_bytes, self._weighed_at = linux.own_memory_bytes(), now
         self.meters.update(seconds=now - self._born_at, cpu_seconds=time.process_time())
-        self._report = replace(
-            self._report,
-            beat=self._report.beat + 1,
+        self.report = replace(
+            self.report,
+            beat=self.report.beat + 1,
             activity=self._activity,
             longest_step_seconds=self._longest_step_seconds,
             memory_bytes=self._memory_bytes,
             meters=dict(self.meters),
         )
-        self._view = self._board.check_in(self._report)
-        self._posted_at = time.monotonic()
+        self._posted_at = now
+        self._view = self._board.check_in(self.report)
+        self._heard_at = time.monotonic()
+        if self._view.replaced:
+            raise RoleFailedError(f"{self.report.name} has been replaced.", self.report.name)
         return self._view

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 RECENT_EPISODES = 20  # that the training return is a mean of
 MOST_WAITING_EVALUATIONS = 64  # beyond this the oldest are dropped
+BOARD, LEARNER = "board 0", "learner 0"
+VERSIONS_PER_LEARNER = 2**32  # so that a later incarnation's weights are always the newer
 
 
 class Activity(StrEnum):
@@ -23,20 +25,22 @@ class Counts(NamedTuple):
     inserts: int = 0  # transitions that a shard has taken
     samples: int = 0  # transitions that the learner has learned from
     updates: int = 0
+    terminations: int = 0  # steps that ended a return, unlike a time limit
 
     @classmethod
-    def total(cls, counts: Iterable["Counts"]) -> "Counts":
+    def total(cls, counts: Iterable[Iterable[int]]) -> "Counts":
         return cls(*map(sum, zip(*counts, strict=True)))
 
 
 @dataclass(frozen=True)
 class Report:
-    """A role's heartbeat."""
+    """A role's heartbeat. The supervisor writes beat 0, with the counts that the role inherits."""
 
     role: str
     index: int
-    host: str
-    pid: int
+    incarnation: int = 0  # never used twice for one kind of role
+    host: str = ""
+    pid: int = 0
     beat: int = 0
     activity: Activity = Activity.WORKING
     longest_step_seconds: float = 0.0
@@ -55,9 +59,14 @@ class Report:
 class Orders:
     """From the supervisor to everyone."""
 
+    actors: int = 1  # those with a higher index retire
+    origin_inserts: int = 0  # the totals from which the replay ratio is held
+    origin_updates: int = 0
     stop: bool = False
     evaluate_last: bool = True
     evaluations_asked: int = 0  # goes up by one to ask for an evaluation now
+    states_asked: int = 0  # likewise, for the learner's state
+    number: int = 0  # goes up with each change, so that a board that has lost one is noticed
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class View:
     totals: Counts = field(default_factory=Counts)
     weights_version: int = 0  # 0: none yet
     orders: Orders = Orders()
+    replaced: bool = False  # a later incarnation has taken this role's place
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,18 @@ class Weights:
     env_steps: int
     updates: int
     last: bool  # the learner has ended
+    data: bytes = field(repr=False)  # safetensors
+
+    @property
+    def incarnation(self) -> int:
+        return self.version // VERSIONS_PER_LEARNER
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    incarnation: int
+    updates: int
+    samples: int
     data: bytes = field(repr=False)  # safetensors
 
 
@@ -95,3 +117,9 @@ class Evaluation:
     @property
     def mean(self) -> float:
         return sum(self.returns) / len(self.episodes)
+
+
+class Collected(NamedTuple):
+    reports: list[Report]
+    evaluations: list[Evaluation]
+    orders: Orders | None

@@ -13,7 +13,7 @@ class NodeCache:
     """One file holds the newest version that any actor on this machine has fetched."""
 
     def __init__(self, board: Board, directory: Path) -> None:
-        directory.mkdir(mode=0o700, exist_ok=True)
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._board = board
         self._file = directory / "weights"
         self.version = self.updates = 0  # of the weights last returned

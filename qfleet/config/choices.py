@@ -116,6 +116,9 @@ def validate(choices: Choices) -> Settings:
     try:
         return Settings.model_validate(tables)
     except ValidationError as error:
+        for each in error.errors():  # one with its own message, which must not repeat the value
+            if isinstance(cause := each.get("ctx", {}).get("error"), BadInputError):
+                raise cause from None
         lines = [
             f"{'.'.join(map(str, each['loc']))} is {each['input']!r:.80}, but it "
             f"{each['msg'].removeprefix('Value error, ').removeprefix('Input ')}."

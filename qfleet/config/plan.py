@@ -4,6 +4,7 @@ import math
 
 from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
+from qfleet.config.placement import learners_node
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import Spaces
 
@@ -16,6 +17,7 @@ _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2
 
 _MOST_THREADS = 8  # a minibatch does not split further with any gain
 _ACTORS_PER_SHARD = 16
+_MOST_ACTORS = 4096
 _IMAGE_ENVS, _VECTOR_ENVS = 32, 8  # in the whole fleet, while it is small
 _LEAST_ENVS_PER_ACTOR = 8  # smaller batches waste inference
 _CHUNK_STEPS, _LEAST_CHUNK_STEPS = 64, 8
@@ -34,11 +36,14 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
 
     # Each side gets its share of the cores, and the limiter idles whichever has too much.
     learner_cores = 1
+    on_one_node = learners_node(hardware.nodes).cores if hardware.nodes else hardware.cores
     if on_cpu and image:
         share = 1.0 if inline else learning / (learning + acting)
-        learner_cores = _clamp(round(hardware.cores * share), 1, _MOST_THREADS)
+        learner_cores = _clamp(round(hardware.cores * share), 1, min(on_one_node, _MOST_THREADS))
     actor_cores = hardware.cores - (0 if on_cpu else 2)
     actors = _clamp(round(learner_cores * acting / learning), 1, actor_cores)
+    if hardware.nodes:  # a cluster is for environments that cost more than these guesses
+        actors = _clamp(actor_cores - learner_cores * on_cpu, 1, _MOST_ACTORS)
     actors = given.get("fleet.actors", 1 if inline else actors)
     crowded = not inline and learner_cores + actors > hardware.cores
     sliced = crowded and learner_cores > 1 and "learner.threads" not in given

@@ -14,6 +14,7 @@ _RULES = (
     learning.values,
     learning.rewards,
     health.silence,
+    health.saving,
     health.stale_weights,
     health.memory,
     speed.bottleneck,

@@ -1,4 +1,4 @@
-"""Is it healthy? Rules on heartbeats, weights and memory."""
+"""Is it healthy? Rules on heartbeats, weights, memory and checkpoints."""
 
 import itertools
 import math
@@ -98,4 +98,12 @@ def _steady_growth(recent: Window) -> float:
         ((end.roles_memory_bytes or 0) - (start.roles_memory_bytes or 0))
         / max(end.seconds - start.seconds, part)
         for start, end in itertools.pairwise(marks)
+    )
+
+
+def saving(recent: Window, settings: Settings) -> Finding | None:
+    if not (trouble := recent.now.trouble):
+        return None
+    return Finding(
+        "checkpoint", "warning", trouble, "Training goes on, and it will be tried again."
     )

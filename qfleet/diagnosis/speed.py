@@ -37,17 +37,18 @@ def bottleneck(recent: Window, settings: Settings) -> Finding | None:
         return _replay("the learner spends", shares.learner_replay_share, settings)
     if not learner_is_busier and shares.actor_replay_share > acting / 2:
         return _replay("actors spend", shares.actor_replay_share, settings)
-    if min(acting, updating) >= _BUSY_SHARE and shares.cpu_share >= _FULL_CPU_SHARE:
-        return _cores(settings)
+    if min(acting, updating) >= _BUSY_SHARE:
+        return _both(shares, settings)
     return _learner(shares, settings) if learner_is_busier else _actors(shares, settings)
 
 
-def _cores(settings: Settings) -> Finding:
+def _both(shares: _Shares, settings: Settings) -> Finding:
     return Finding(
-        "limited_by_cores",
+        "limited_by_both",
         "note",
-        "The cores limit the speed: they are full, and neither actors nor the learner wait long.",
-        f"On a larger machine, raise fleet.actors (--actors) from {settings.fleet.actors}.",
+        "Actors and the learner both limit the speed: neither waits long, and they get "
+        f"{min(shares.cpu_share, 1):.0%} of the cores.",
+        f"With free cores, raise fleet.actors from {settings.fleet.actors} and learner.threads.",
         "fleet.actors",
     )
 
@@ -74,7 +75,7 @@ def _actors(shares: _Shares, settings: Settings) -> Finding:
     acting = 1 - shares.actor_waiting_share
     waits = f"the learner waits {shares.learner_waiting_share:.0%} of its time"
     setting = "fleet.actors"
-    advice = f"Raise fleet.actors (--actors) from {settings.fleet.actors}."
+    advice = f"Raise fleet.actors from {settings.fleet.actors}: `qfleet scale` does so at once."
     if settings.runtime == "inline":
         setting, advice = "runtime", "Inline roles take turns. Set runtime to ray, and add actors."
     elif shares.cpu_share >= _FULL_CPU_SHARE:

@@ -35,12 +35,21 @@ _FIGURES = {  # from the summary's names to Prometheus's
     "cpu_share": "cpu_usage_ratio",
     "replay_transitions": "replay_transitions",
     "replay_bytes": "replay_bytes",
+    "checkpoint_age_seconds": "checkpoint_age_seconds",
     "roles_memory_bytes": "roles_memory_bytes",
     "available_memory_bytes": "available_memory_bytes",
 }
 _HELP = {each.name: each.metadata.get("description", "") for each in fields(Summary)}
-_WARNINGS = ("divergence", "overestimation", "no_reward", "stale_weights", "memory", "silence")
-_PARTS = ("environment", "actors", "learner", "replay", "cores")
+_WARNINGS = (
+    "divergence",
+    "overestimation",
+    "no_reward",
+    "stale_weights",
+    "memory",
+    "silence",
+    "checkpoint",
+)
+_PARTS = ("environment", "actors", "learner", "replay", "both")
 
 Sample = tuple[str, str, dict[str, str], float]  # name, help, labels and value
 

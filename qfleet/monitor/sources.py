@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 from pydantic import TypeAdapter, ValidationError
 
-from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
+from qfleet.core.board.heartbeat import OVERDUE_SHARE, STARTING_ALLOWANCE
 from qfleet.core.errors import BadInputError, RunFailedError
 from qfleet.core.units import spell_seconds
 from qfleet.monitor.curves import Curve, thin
 from qfleet.monitor.history import History
 from qfleet.run_files import METRICS, PICTURE, SUMMARY, is_locked, run_name
 from qfleet.summary import Finding, Summary
-from qfleet.watchdog import OVERDUE_SHARE
 
 if TYPE_CHECKING:
     from qfleet.core.board.redis.copies import Copy, RedisCopies

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from qfleet.actors.actor import Actor, ActorSettings
@@ -14,6 +15,7 @@ from qfleet.actors.evaluator import EvalSchedule, Evaluator
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
+from qfleet.core.board.messages import Report
 from qfleet.core.board.node_cache import NodeCache
 from qfleet.core.frames import FrameCodec
 from qfleet.core.network import QNetwork
@@ -25,34 +27,24 @@ from qfleet.learner.devices import has_fast_bf16
 from qfleet.learner.feed import Feed
 from qfleet.learner.learner import Learner
 from qfleet.learner.losses import dqn_loss
-from qfleet.replay_service.client import ReplayClient
+from qfleet.replay_service.client import ReplayClient, ReplayInserter
 from qfleet.replay_service.limiter import RatioLimiter
 from qfleet.replay_service.links import ShardLink
 from qfleet.replay_service.shard import Shard
 
 
-def working_roles(settings: Settings) -> list[tuple[str, int]]:
-    """The name and index of each role that has a work loop."""
-    actors = [("actor", index) for index in range(settings.fleet.actors)]
-    return [*actors, ("learner", 0), ("evaluator", 0)]
-
-
-def shard_builders(job: Job) -> list[partial[Shard]]:
-    """They refer to nothing here, so a shard's process loads neither PyTorch nor the task."""
+def shard_builder(job: Job, first: Report) -> partial[Shard]:
+    """It refers to nothing here, so a shard's process loads neither PyTorch nor the task."""
     settings = job.settings
-    shards = settings.fleet.shards
-    return [
-        partial(
-            Shard,
-            index,
-            (settings.replay.capacity + index) // shards,  # these add up to the capacity
-            settings.replay.alpha,
-            job.task.spaces,
-            settings.algorithm,
-            stream(settings.seed, "shard", index),
-        )
-        for index in range(shards)
-    ]
+    return partial(
+        Shard,
+        first.incarnation,
+        (settings.replay.capacity + first.index) // settings.fleet.shards,  # these add up to it
+        settings.replay.alpha,
+        job.task.spaces,
+        settings.algorithm,
+        stream(settings.seed, "shard", first.incarnation),
+    )
 
 
 def limiter(settings: Settings) -> RatioLimiter:
@@ -69,12 +61,17 @@ class Wiring:
     cache_directory: Path  # on each machine
     device: str  # as the learner's process knows it
 
-    def build(self, role: str, index: int) -> tuple[Role, Heartbeat]:
-        heartbeat = Heartbeat(self.board, role, index)
-        builders = {"actor": self._actor, "learner": self._learner, "evaluator": self._evaluator}
-        return builders[role](index, heartbeat), heartbeat
+    def build(self, first: Report, state: bytes | None = None) -> tuple[Role, Heartbeat]:
+        """Each incarnation has random streams of its own, so none replays what another did."""
+        heartbeat = Heartbeat(self.board, first)
+        rng = stream(self.job.settings.seed, first.role, first.incarnation)
+        if first.role == "learner":
+            return self._learner(heartbeat, rng, state), heartbeat
+        build = self._actor if first.role == "actor" else self._evaluator
+        return build(heartbeat, rng), heartbeat
 
-    def _actor(self, index: int, heartbeat: Heartbeat) -> Role:
+    def _actor(self, heartbeat: Heartbeat, rng: np.random.Generator) -> Role:
+        index, incarnation = heartbeat.report.index, heartbeat.report.incarnation
         settings, task = self.job.settings, self.job.task
         own = ActorSettings(
             index,
@@ -91,29 +88,32 @@ class Wiring:
             Policy(task.spaces, settings.network, precision),
             Earnings(settings.fleet.envs_per_actor, settings.algorithm.gamma, settings.horizon),
             NodeCache(self.board, self.cache_directory),
-            self._replay_client(index),
+            ReplayInserter(self.shards, index, incarnation),
             limiter(settings),
             heartbeat,
-            stream(settings.seed, "actor", index),
+            rng,
         )
 
-    def _learner(self, index: int, heartbeat: Heartbeat) -> Role:
+    def _learner(self, heartbeat: Heartbeat, rng: np.random.Generator, state: bytes | None) -> Role:
         settings, spaces = self.job.settings, self.job.task.spaces
         device = torch.device(self.device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             online = QNetwork(spaces, settings.network).to(device)
+        incarnation = heartbeat.report.incarnation
+        replay = ReplayClient(self.shards, spaces.stack, settings.replay.beta, rng, incarnation)
         return Learner(
             settings.learner,
             online,
             partial(dqn_loss, settings=settings.algorithm),
-            Feed(self._replay_client(index), FrameCodec(spaces), settings.learner, device),
+            Feed(replay, FrameCodec(spaces), settings.learner, device),
             limiter(settings),
             self.board,
             heartbeat,
+            state,
         )
 
-    def _evaluator(self, index: int, heartbeat: Heartbeat) -> Role:
+    def _evaluator(self, heartbeat: Heartbeat, rng: np.random.Generator) -> Role:
         settings, task = self.job.settings, self.job.task
         return Evaluator(
             Arena(task, settings.eval),
@@ -123,11 +123,5 @@ class Wiring:
             settings.limits.score,
             self.board,
             heartbeat,
-            stream(settings.seed, "evaluator", index),
+            rng,
         )
-
-    def _replay_client(self, index: int) -> ReplayClient:
-        settings = self.job.settings
-        rng = stream(settings.seed, "replay client", index)
-        stack = self.job.task.spaces.stack
-        return ReplayClient(self.shards, stack, settings.replay.beta, rng, first_shard=index)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from qfleet.core.board.messages import Activity, Counts, Report, Weights
+from qfleet.core.errors import UnreachableError
 from qfleet.core.frames import FrameCodec
 from qfleet.core.network import QNetwork
 from qfleet.replay_service.client import ReplayClient, shard_statuses
@@ -57,7 +58,7 @@ def test_an_actor_takes_up_each_version_of_the_weights(tmp_path):
         for version, favourite in ((1, 0), (2, 1)):
             network.head.linear.bias.data[1 + favourite] = 100 * version
             bench.board.publish_weights(Weights(version, 0, 0, False, network.dump_weights()))
-            bench.board.check_in(Report("learner", 0, "", 0, counts=Counts(samples=8000 * version)))
+            bench.board.check_in(Report("learner", 0, counts=Counts(updates=64 * version)))
             step_until_idle(actor)
             assert set(stored(bench)[0].action) == {favourite}
 
@@ -77,3 +78,33 @@ def test_a_number_that_is_not_finite_is_traced_to_the_environment(tmp_path, faul
         pytest.raises(FloatingPointError, match=f"Fragile-v0 gave an? {fault}"),
     ):
         step_until_idle(bench.role("actor"))
+
+
+def test_an_actor_that_joins_late_waits_for_weights_and_carries_on_the_counts(tmp_path):
+    with Bench(tmp_path, "CartPole-v1", SMALL) as bench:
+        bench.board.check_in(Report("learner", 0, counts=Counts(updates=5)))
+        actor = bench.role("actor", counts=Counts(env_steps=70, inserts=60))
+        assert (actor.step(), bench.reports()["actor 0"].counts.env_steps) == (Activity.WAITING, 70)
+        network = QNetwork(bench.job.task.spaces, bench.job.settings.network)
+        bench.board.publish_weights(Weights(1, 0, 0, False, network.dump_weights()))
+        assert actor.step() is Activity.WORKING
+
+
+def test_a_chunk_whose_answer_is_lost_is_sent_again_and_counts_once(tmp_path):
+    with Bench(tmp_path, "CartPole-v1", SMALL | {"fleet.shards": 2}) as bench:
+        link, losses = bench.shards[0], [True, True]
+        real_call = link.call
+
+        def call(*arguments):
+            answer = real_call(*arguments)
+            if losses and losses.pop():
+                raise UnreachableError("It arrived, but nobody said so.")
+            return answer
+
+        link.call, actor = call, bench.role("actor")
+        for _ in range(2):
+            with pytest.raises(UnreachableError):
+                step_until_idle(actor)
+        step_until_idle(actor)
+        held = sum(status.transitions for status in shard_statuses(bench.shards))
+        assert held == bench.reports()["actor 0"].counts.inserts >= 200

@@ -38,6 +38,5 @@ def test_the_running_means_are_those_of_returns_worked_out_backwards(seed):
             "return_earned": returns.mean(),
             "reward_min": reward.min(),
             "reward_max": reward.max(),
-            "terminations": terminal.sum(),
         }
     )

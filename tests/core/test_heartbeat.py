@@ -1,8 +1,8 @@
 from types import SimpleNamespace
 
 from qfleet.core.board import heartbeat
-from qfleet.core.board.embedded import EmbeddedBoard
-from qfleet.core.board.messages import Activity
+from qfleet.core.board.messages import Activity, Report
+from tests.parts import open_board
 
 
 def test_beats_say_working_or_waiting_and_measure_both(monkeypatch):
@@ -10,8 +10,8 @@ def test_beats_say_working_or_waiting_and_measure_both(monkeypatch):
     monkeypatch.setattr(
         heartbeat, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: 0)
     )
-    board = EmbeddedBoard()
-    beats = heartbeat.Heartbeat(board, "actor")
+    board = open_board()
+    beats = heartbeat.Heartbeat(board, Report("actor", 0))
 
     def after(seconds, activity):
         clock.now += seconds

@@ -1,6 +1,5 @@
 """However a run on Ray ends, it says why, keeps what it can, and leaves no process."""
 
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -9,8 +8,9 @@ import psutil
 import pytest
 
 import qfleet
+from qfleet.checkpoints.store import Store
 from qfleet.core.policy_file import read_policy
-from tests.end_to_end.commands import QFLEET, learning, lines, pid_of, summary
+from tests.end_to_end.commands import QFLEET, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.machine import wait_until
 
@@ -27,6 +27,11 @@ def test_a_signal_ends_the_run_with_the_last_weights_saved_and_evaluated(number,
     assert "Traceback" not in errors
     assert summary()["state"] == "stopped"
     assert lines("evaluations.jsonl")[-1]["updates"] == summary()["updates"]
+    checkpoint = next(Store.local(Path("run/checkpoints")).manifests())
+    assert checkpoint.totals.counts["updates"] == summary()["updates"]
+    assert (
+        sum(piece.count for piece in checkpoint.shards[0].pieces) == summary()["replay_transitions"]
+    )
     assert qfleet.load("run", latest=True).act([0, 0, 0, 0]) in (0, 1)
 
 
@@ -57,25 +62,6 @@ def test_no_role_outlives_a_command_that_is_killed():
         wait_until(lambda: not survivors(), 60)
 
 
-@pytest.mark.parametrize("role", ["actor", "shard", "learner", "evaluator"])
-def test_a_role_that_dies_fails_the_run_at_once(role):
-    with learning() as (process, survivors):
-        os.kill(pid_of(role), signal.SIGKILL)
-        _, errors = process.communicate(timeout=30)
-        assert (process.returncode, survivors()) == (1, [])
-    assert f"The run failed: {role} 0 died" in errors
-    assert summary()["state"] == "failed"
-
-
-@pytest.mark.parametrize(("role", "words"), [("actor", "been silent"), ("shard", "not answered")])
-def test_a_role_that_hangs_fails_the_run(role, words):
-    with learning("--set", "fleet.silence_seconds=20") as (process, survivors):
-        os.kill(pid_of(role), signal.SIGSTOP)
-        _, errors = process.communicate(timeout=90)
-        assert (process.returncode, survivors()) == (1, [])
-    assert f"{role} 0 has {words}" in errors
-
-
 @pytest.mark.parametrize(
     ("fault", "runtime", "words"),
     [
@@ -84,11 +70,14 @@ def test_a_role_that_hangs_fails_the_run(role, words):
         ("segfault", "ray", "Segmentation fault"),
     ],
 )
-def test_an_environments_fault_is_shown_with_its_own_traceback(fault, runtime, words):
+def test_an_environment_that_keeps_failing_fails_the_run_with_its_own_traceback(
+    fault, runtime, words
+):
     settings = ["--set", f"env.kwargs.fault={fault}", "--set", f"runtime={runtime}"]
+    settings += ["--set", "fleet.max_restarts=1"]
     done = command("train", "tests.envs:Fragile-v0", "--run-dir", "run", *settings)
     assert done.returncode == 1
     for text in (done.stderr, summary()["reason"]):
-        assert "actor 0" in text
+        assert "actor 0 has failed 2 times in a row" in text
         assert "envs.py" in text
         assert words in text

@@ -97,3 +97,11 @@ def test_two_inline_runs_with_one_seed_give_identical_weights(target, steps, set
 def test_a_policy_learned_on_a_gpu_plays_on_the_cpu():
     run = qfleet.train("CartPole-v1", score=475, time="4m", device="cuda")
     assert qfleet.evaluate(run.directory).return_mean > 400
+
+
+def test_256_actors_and_16_shards_hold_the_ratio_and_solve_cartpole():
+    run = qfleet.train("CartPole-v1", score=475, steps="2M", actors=256, shards=16, settings=INLINE)
+    assert run.summary.reason == "reached a score of 475"
+    lead = (run.summary.inserts - run.settings.replay.warmup) - run.summary.samples / 16
+    fleet = run.settings.fleet
+    assert 0 <= lead <= 2.5 * 256 * fleet.envs_per_actor * fleet.chunk_steps

@@ -190,7 +190,9 @@ def test_a_run_made_slow_divergent_or_rewardless_gets_its_diagnosis(
 def test_a_monitor_with_only_a_redis_url_sees_a_failure_and_no_secret(redis_url, monkeypatch):
     monkeypatch.setenv("QFLEET_REDIS", redis_url)
     monkeypatch.setenv("QFLEET_MONITOR_TOKEN", "s3same")
-    trained = command("train", "tests.envs:Telltale-v0", INLINE, "--run-dir=run")
+    trained = command(
+        "train", "tests.envs:Telltale-v0", INLINE, "--set=fleet.max_restarts=1", "--run-dir=run"
+    )
     seen = [trained.stdout, trained.stderr]
     seen += [file.read_text() for file in Path("run").rglob("*") if file.is_file()]
     shutil.rmtree("run")

@@ -37,7 +37,7 @@ def test_a_run_on_ray_takes_an_id_registered_here_and_leaves_all_as_it_was(capsy
 
 def test_a_replay_that_would_outgrow_memory_fails_early_with_the_capacity_that_fits(monkeypatch):
     monkeypatch.setattr(Hardware, "detect", lambda: Hardware(2, memory_bytes=40 * 2**20))
-    monkeypatch.setattr("qfleet.supervisor._SUMMARY_SECONDS", 0)
+    monkeypatch.setattr("qfleet.supervision.supervisor._SUMMARY_SECONDS", 0)
     settings = {"runtime": "inline", "replay.warmup": 300, "fleet.envs_per_actor": 1}
     with pytest.raises(qfleet.RunFailedError, match=r"Lower replay\.capacity to"):
         qfleet.train("ms_pacman", updates=100, settings=settings | {"eval.episodes": 1})

@@ -2,6 +2,7 @@ import ipaddress
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.end_to_end.commands import QFLEET, summary
@@ -12,8 +13,16 @@ from tests.machine import need_network_namespaces, need_program
 NETWORK = (
     "ip link set lo up && ip link add near type veth peer name far && ip link set near up"
     " && ip address add 192.0.2.2/24 dev near && ip route add default via 192.0.2.1"
-    ' && exec "$@"'
+    ' && { "$0" visitor.py & exec "$@"; }'
 )
+VISITOR = """
+import httpx
+from tests.end_to_end.commands import summary
+from tests.machine import wait_until
+
+url = wait_until(lambda: summary().get("monitor_url"))
+open("visited", "w").write(httpx.get(f"{url}/api/status", timeout=60).json()["name"])
+"""
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 
 
@@ -31,13 +40,14 @@ def test_a_default_run_binds_and_connects_to_loopback_only_and_leaves_no_process
     train = [*QFLEET, "train", "tests.envs:ProxyCheck-v0", "--steps", "5000", "--run-dir", "run"]
     # This no_proxy would let Ray's queries past the dead end, and workers must get it back.
     environment = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
+    Path("visitor.py").write_text(VISITOR)  # so that the monitor starts, and is traced too
     subprocess.run(
-        ["unshare", "--net", "sh", "-c", NETWORK, "sh", *trace, *train],
+        ["unshare", "--net", "sh", "-c", NETWORK, sys.executable, *trace, *train],
         env=environment | {"no_proxy": "*"},
         check=True,
         timeout=240,
     )
-    assert summary()["state"] == "finished"
+    assert (summary()["state"], Path("visited").read_text()) == ("finished", "run")
     traced = [line for line in Path("trace").read_text().splitlines() if ADDRESS.search(line)]
     assert any("bind(" in line for line in traced)
     assert any("connect(" in line for line in traced)

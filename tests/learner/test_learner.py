@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from qfleet.config.choices import flatten
-from qfleet.core.board.messages import Activity, Orders
+from qfleet.core.board.messages import Activity, Counts
 from qfleet.core.experience import Sample
 from qfleet.core.frames import FrameTable
 from qfleet.core.network import QNetwork
@@ -64,7 +64,7 @@ def test_at_a_stop_the_online_network_is_published_as_the_last_weights(tmp_path)
     with Bench(tmp_path, "CartPole-v1", SMALL | {"limits.updates": 7}) as bench:
         learner = warmed_up(bench)
         assert step_until_idle(learner) is Activity.WAITING
-        bench.board.give_orders(Orders(stop=True))
+        bench.order(stop=True)
         assert learner.step() is Activity.DONE
         assert (bench.board.weights().last, bench.board.weights().updates) == (True, 7)
         assert is_published(bench, learner._online.exact)
@@ -149,6 +149,29 @@ def test_slices_and_rounding_follow_a_plain_training_loop(tmp_path, slices, prec
         for network in (start, plain, learner._online.exact)
     )
     assert (got - expected).norm() < tolerance * (expected - first).norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_learner_made_from_a_state_makes_the_updates_that_the_first_would_have(tmp_path, device):
+    falling = {"learner.learning_rate_end_share": 0.1, "learner.learning_rate_decay_updates": 9}
+    settings = SMALL | falling | {"env.kwargs.shape": [4, 40, 40], "learner.target_tau": 0.1}
+    with Bench(tmp_path, "tests.envs:Lamp-v0", settings | {"learner.device": device}) as bench:
+        first = warmed_up(bench)
+        for _ in range(3):
+            first.step()
+        first._post_state()
+        state = bench.board.learner_state()
+        counts = Counts(updates=state.updates, samples=state.samples)
+        second = bench.role("learner", state=state.data, incarnation=1, counts=counts)
+        for sample in first._feed._replay.sample(2, 16).result():
+            first._update(sample)
+            second._update(sample)
+        torch.testing.assert_close(
+            first._online.exact.state_dict(), second._online.exact.state_dict()
+        )
+        assert (state.updates, second._samples) == (3, 80)
+        second.step()
+        assert bench.board.weights().incarnation == 1
 
 
 def test_diverged_weights_fail_the_learner_and_are_never_published(tmp_path):

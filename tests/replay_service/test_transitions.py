@@ -21,7 +21,7 @@ def three_steps(n_step, stop_at_exploration=False, **flags):
     for name, index in flags.items():
         steps[name][index] = True
     algorithm = AlgorithmSettings(gamma=0.5, n_step=n_step, stop_at_exploration=stop_at_exploration)
-    return build_transitions(steps, 0, algorithm)[["reward", "discount", "next_frame"]].tolist()
+    return build_transitions(steps, algorithm)[["reward", "discount", "next_frame"]].tolist()
 
 
 def test_termination_makes_the_discount_zero():
@@ -94,7 +94,7 @@ def test_every_transition_arrives_once_just_as_a_naive_twin_builds_it(
     for t, (_, action, exploratory, outcome) in enumerate(play):
         writer.append(action, exploratory, outcome.reward, outcome)
         if (writer.full or t in early_cuts or t == 29) and (chunk := writer.cut()):
-            rows = build_transitions(chunk.steps, 0, algorithm)
+            rows = build_transitions(chunk.steps, algorithm)
             table = FrameTable(np.arange(len(chunk.blocks)), chunk.blocks)  # this chunk alone
             s, next_s = FrameCodec(spaces).unpack(table, stack_ids(rows, stack))
             columns = rows["action"], rows["reward"], rows["discount"]

@@ -6,7 +6,8 @@ from typing import Any
 
 import redis
 
-from qfleet.core.errors import BadInputError, RunFailedError
+from qfleet.core.board.messages import BOARD
+from qfleet.core.errors import BadInputError, UnreachableError
 
 KEEP_SECONDS = 7 * 86_400  # so that no run's keys stay for ever
 BRIEF_SECONDS = 5
@@ -45,4 +46,4 @@ def transaction(client: redis.Redis, *written: str) -> Iterator[tuple[Any, list[
     try:
         replies += pipe.execute()
     except redis.RedisError as error:
-        raise RunFailedError(f"Redis failed: {error}") from error
+        raise UnreachableError(f"Redis failed: {error}", BOARD) from error

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import cloudpickle
 
 from qfleet.core import linux
-from qfleet.core.board.heartbeat import Heartbeat
-from qfleet.core.board.messages import Activity
+from qfleet.core.board.heartbeat import STARTING_ALLOWANCE, Heartbeat
+from qfleet.core.board.messages import Activity, Report
 from qfleet.core.errors import blamed_on
-from qfleet.core.protocols import Role
+from qfleet.core.protocols import Role, take_step
 from qfleet.runtimes.ray.local import set_environment
 
 # A waiting role asks again after a pause that grows, so it oversleeps by half its wait at most.
@@ -56,6 +57,8 @@ class Server:
         self._name = process.name
         self._served = build()
 
+    # With events on, Ray's head would keep a record of each call, and grow by megabytes a minute.
+    @ray.method(enable_task_events=False)
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         with blamed_on(self._name):
             return getattr(self._served, method)(*args, **kwargs)
@@ -68,20 +71,24 @@ class Worker:
         process.set_up()
         self._name = process.name
 
-    def run(self, pickled_build: bytes, threads: int) -> None:
+    def run(self, pickled_build: bytes, threads: int, silence_seconds: float) -> Report:
         """The builder comes pickled because it loads PyTorch, which reads the environment."""
         import torch
 
         torch.set_num_threads(threads)
         with blamed_on(self._name):
-            work(*cloudpickle.loads(pickled_build)())
+            role, heartbeat = cloudpickle.loads(pickled_build)()
+            return work(role, heartbeat, 2 * STARTING_ALLOWANCE * silence_seconds)
 
 
-def work(role: Role, heartbeat: Heartbeat) -> None:
+def work(role: Role, heartbeat: Heartbeat, patience_seconds: float) -> Report:
+    """Ray ends a role whose supervisor has died. One that is cut off from it gives up."""
     pause = _FIRST_PAUSE_SECONDS
     try:
-        while (activity := role.step()) is not Activity.DONE:
+        while (activity := take_step(role)) is not Activity.DONE:
             if activity is Activity.WAITING:
+                if heartbeat.unheard_seconds > patience_seconds:
+                    raise TimeoutError(f"The board has not answered for {patience_seconds:.0f} s.")
                 time.sleep(pause)
                 pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
             else:
@@ -90,3 +97,4 @@ def work(role: Role, heartbeat: Heartbeat) -> None:
     finally:
         role.close()
     heartbeat.beat(Activity.DONE)
+    return heartbeat.report

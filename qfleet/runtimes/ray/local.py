@@ -19,15 +19,18 @@ from qfleet.runtimes.ray import undertaker
 
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
 PROXY_VARIABLES = ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY")
-_RAY_VARIABLES = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+_DRIVER_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working directory
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # its C++ would abort the process at a SIGTERM
+}
+_LOCAL_VARIABLES = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would starve the run
 }
 # The same for this process, which read its variables as it imported Ray.
-_RAY_CONSTANTS = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+_DRIVER_CONSTANTS = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+_LOCAL_CONSTANTS = {"ENABLE_RAY_CLUSTER": False}
 
 
 def set_environment(values: Mapping[str, str | None]) -> None:
@@ -39,30 +42,39 @@ def set_environment(values: Mapping[str, str | None]) -> None:
 
 
 @contextmanager
-def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
-    """`gpu` is the index of the one GPU that Ray may use."""
+def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
+    """A thread to call `ray.init` on. Afterwards Ray is shut down, and this process is as it was.
+
+    On a thread, `ray.init` leaves the signal handlers alone. Its daemons inherit the thread's mask,
+    so a SIGTERM to the whole job lets them live until the checkpoint is written. They die with the
+    thread, so it stays.
+    """
     with ExitStack() as cleanup:
         before = dict(os.environ)
         cleanup.callback(
             lambda: set_environment({n: before.get(n) for n in {*before, *os.environ}})
         )
-        os.environ.update(_RAY_VARIABLES)
-        for name, value in _RAY_CONSTANTS.items():
+        os.environ.update(_DRIVER_VARIABLES | (_LOCAL_VARIABLES if local else {}))
+        for name, value in (_DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})).items():
             cleanup.callback(setattr, ray_constants, name, getattr(ray_constants, name))
             setattr(ray_constants, name, value)
+        mask = (signal.SIG_BLOCK, {signal.SIGTERM})
+        thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
+        cleanup.enter_context(thread)
+        cleanup.callback(lambda: thread.submit(ray.shutdown).result())
+        yield thread
 
-        for_daemons = _dead_end_proxy(cleanup.enter_context(socket.socket()))
+
+@contextmanager
+def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
+    """`gpu` is the index of the one GPU that Ray may use."""
+    before = dict(os.environ)
+    with driver_thread(local=True) as thread, socket.socket() as unused:
+        for_daemons = _dead_end_proxy(unused)
         if gpu is not None:
             visible = before.get("CUDA_VISIBLE_DEVICES")
             for_daemons["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
         set_environment(for_daemons)
-        # On a thread, `ray.init` leaves the signal handlers alone. Its daemons inherit the thread's
-        # mask, so a SIGTERM to the whole job lets them live until the weights are saved. They die
-        # with the thread, so it stays.
-        mask = (signal.SIG_BLOCK, {signal.SIGTERM})
-        thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
-        cleanup.enter_context(thread)
-        cleanup.callback(lambda: thread.submit(ray.shutdown).result())  # after a failed start too
         thread.submit(
             ray.init,
             address="local",

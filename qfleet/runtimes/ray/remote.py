@@ -1,29 +1,53 @@
 """Calls to other processes. Each has a deadline, and a failure names the role that failed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from qfleet.core.errors import RunFailedError
+from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
+from qfleet.core.errors import RunFailedError, UnreachableError
 
 _LAST_WORDS_BYTES = 4000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Remote:
-    """A role in another process. To a `Server` with a shard, it is a ShardLink."""
+    """A role in another process. To a `Server` with a shard, it is a ShardLink.
+
+    It finds the role by name, and again after a death, so it follows the role through restarts.
+    """
 
     name: str
-    handle: Any
+    namespace: str
     log: Path
     deadline_seconds: float
+    handle: Any = field(default=None, init=False)
+    has_answered: bool = field(default=False, init=False)
 
-    def call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> "Reply":
-        return Reply(self, self.handle.call.remote(method.__name__, *args, **kwargs))
+    def __reduce__(self) -> tuple[type["Remote"], tuple[object, ...]]:
+        return Remote, (self.name, self.namespace, self.log, self.deadline_seconds)
+
+    def find(self) -> Any:
+        """The actor that has the name now, if any."""
+        try:
+            return ray.get_actor(self.name, self.namespace)
+        except ValueError:
+            return None
+
+    def follow(self, handle: Any) -> None:
+        self.handle, self.has_answered = handle, False
+
+    def call(self, method: Callable[..., Any] | str, *args: Any, **kwargs: Any) -> "Reply":
+        if (handle := self.handle) is None:
+            if (handle := self.find()) is None:
+                raise UnreachableError(f"{self.name} is not running.", self.name)
+            self.follow(handle)
+        name = method if isinstance(method, str) else method.__name__
+        return Reply(self, handle, handle.call.remote(name, *args, **kwargs))
 
     def last_words(self) -> str:
         if not self.log.exists():
@@ -36,18 +60,25 @@ class Remote:
 @dataclass(frozen=True)
 class Reply:
     remote: Remote
+    handle: Any
     ref: "ray.ObjectRef[Any]"
 
     def result(self) -> Any:
-        name, deadline = self.remote.name, self.remote.deadline_seconds
+        remote, name = self.remote, self.remote.name
+        deadline = remote.deadline_seconds * (1 if remote.has_answered else STARTING_ALLOWANCE)
         try:
-            return ray.get(self.ref, timeout=deadline)
-        except RayTaskError as error:
-            raise RunFailedError(str(error.cause)) from None  # the host has named the culprit
+            answer = ray.get(self.ref, timeout=deadline)
+        except RayTaskError as error:  # the host has named the culprit
+            known = isinstance(error.cause, RunFailedError)
+            raise (error.cause if known else UnreachableError(str(error), name)) from None
         except GetTimeoutError:
-            raise RunFailedError(f"{name} has not answered for {deadline:.0f} s.") from None
+            raise UnreachableError(f"{name} has not answered for {deadline:.0f} s.", name) from None
         except RayError as error:
-            raise RunFailedError(f"{name} died.\n{self.remote.last_words() or error}") from None
+            if remote.handle is self.handle:
+                remote.follow(None)
+            raise UnreachableError(f"{name} died.\n{remote.last_words() or error}", name) from None
+        remote.has_answered = True
+        return answer
 
 
 class RemoteBoard:
@@ -59,5 +90,4 @@ class RemoteBoard:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method.startswith("_"):
             raise AttributeError(method)
-        remote = self._remote
-        return lambda *args: Reply(remote, remote.handle.call.remote(method, *args)).result()
+        return lambda *args: self._remote.call(method, *args).result()

@@ -3,9 +3,10 @@
 import os
 import shutil
 import tempfile
+import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -17,69 +18,113 @@ from ray import cloudpickle
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
-from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
+from qfleet.core.board.messages import BOARD, Report
+from qfleet.core.errors import RoleFailedError
+from qfleet.runtimes.ray.cluster import Placer, remove_everywhere, usable_nodes
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
 from qfleet.runtimes.ray.local import PROXY_VARIABLES, local_ray
 from qfleet.runtimes.ray.remote import Remote, RemoteBoard, Reply
-from qfleet.runtimes.wiring import Wiring, shard_builders, working_roles
+from qfleet.runtimes.wiring import Wiring, shard_builder
 
 _WATCH_SECONDS = 0.25
 
 
 class RayRuntime:
-    def __init__(
-        self, job: Job, board: Board | None, logs: Path, scratch: Path, cleanup: ExitStack
-    ) -> None:
-        settings = job.settings
-        self._logs, self._cleanup = logs, cleanup
-        # Half, so that a stuck shard is blamed before those who wait for it fall silent.
-        self._deadline_seconds = settings.fleet.silence_seconds / 2
-        self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
-
-        self._servers: list[Remote] = []
-        self.board = board or cast(
-            Board, RemoteBoard(self._start("board", 0, Server, EmbeddedBoard))
-        )
-        self.shards = [
-            self._start("shard", index, Server, build)
-            for index, build in enumerate(shard_builders(job))
-        ]
+    def __init__(self, job: Job, board: Board | None, logs: Path, scratch: Path) -> None:
+        self._job, self._logs, self.hosts_board = job, logs, board is None
+        self._namespace = f"qfleet-{uuid.uuid4().hex}"  # so that runs can share a cluster
+        self._placer = Placer() if job.hardware.nodes else None
+        # A cluster's workers have their own.
+        self._environment = {} if self._placer else {n: os.environ.get(n) for n in PROXY_VARIABLES}
+        self._remotes: dict[str, Remote] = {}
+        self._handles: dict[str, Any] = {}
+        self._loops: dict[ray.ObjectRef[Any], str] = {}
+        self.board = board or cast(Board, RemoteBoard(self._remote(BOARD)))
+        self.shards = [self._remote(f"shard {i}") for i in range(job.settings.fleet.shards)]
         # Ray shows the learner only the GPU that it was given.
-        device = torch.device(settings.learner.device).type
-        wiring = Wiring(job, self.board, self.shards, scratch, device)
-        self._loops: dict[ray.ObjectRef[Any], Remote] = {}
-        for role, index in working_roles(settings):
-            learns = role == "learner"
-            worker = self._start(role, index, Worker, gpus=int(learns and device == "cuda"))
-            build = cloudpickle.dumps(partial(wiring.build, role, index))
-            threads = settings.learner.threads if learns else 1
-            self._loops[worker.handle.run.remote(build, threads)] = worker
-        for server in self._servers:
-            patient = replace(
-                server, deadline_seconds=settings.fleet.silence_seconds * STARTING_ALLOWANCE
-            )
-            Reply(patient, server.handle.__ray_ready__.remote()).result()
+        device = torch.device(job.settings.learner.device).type
+        self._wiring = Wiring(job, self.board, self.shards, scratch, device)
 
-    def advance(self, meanwhile: Callable[[], None]) -> None:
-        ended, _ = ray.wait(list(self._loops), timeout=_WATCH_SECONDS)
-        for ref in ended:
-            Reply(self._loops.pop(ref), ref).result()
+    def board_process(self) -> tuple[str, int] | None:
+        return (
+            self._remote(BOARD).call(EmbeddedBoard.process).result() if self.hosts_board else None
+        )
 
-    def _start(self, role: str, index: int, host: type, *args: Any, gpus: int = 0) -> Remote:
+    def has_room_for(self, role: str) -> bool:
+        return not self._placer or role == "board" or bool(usable_nodes(self._gpus(role)))
+
+    def start(self, first: Report, state: bytes | None = None) -> None:
+        if first.role == "board":
+            if self.hosts_board:
+                self._host(first, Server, EmbeddedBoard)
+        elif first.role == "shard":
+            self._host(first, Server, shard_builder(self._job, first))
+        else:
+            learns = first.role == "learner"
+            worker = self._host(first, Worker)
+            build = cloudpickle.dumps(partial(self._wiring.build, first, state))
+            threads = self._job.settings.learner.threads if learns else 1
+            patience = self._job.settings.fleet.silence_seconds
+            self._loops[worker.run.remote(build, threads, patience)] = first.name
+
+    def end(self, name: str) -> None:
+        self._loops = {ref: own for ref, own in self._loops.items() if own != name}
+        if name in self._handles:
+            ray.kill(self._handles.pop(name))
+
+    def advance(self, meanwhile: Callable[[], None]) -> list[Report | RoleFailedError]:
+        if not self._loops:
+            time.sleep(_WATCH_SECONDS)
+        endings: list[Report | RoleFailedError] = []
+        ray.wait(list(self._loops), timeout=_WATCH_SECONDS)
+        for ref in ray.wait(list(self._loops), num_returns=len(self._loops) or 1, timeout=0)[0]:
+            name = self._loops.pop(ref)
+            try:
+                endings.append(Reply(self._remote(name), None, ref).result())
+            except RoleFailedError as failure:
+                endings.append(RoleFailedError(str(failure), name))
+        return endings
+
+    def close(self) -> None:
+        for name in list(self._handles):
+            self.end(name)
+
+    def _gpus(self, role: str) -> int:
+        return int(role == "learner" and self._wiring.device == "cuda")
+
+    def _remote(self, name: str) -> Remote:
+        if name not in self._remotes:
+            log = self._logs / f"{name.replace(' ', '-')}.log"
+            # Half, so that a stuck shard is blamed before those who wait for it fall silent.
+            deadline = self._job.settings.fleet.silence_seconds / 2
+            self._remotes[name] = Remote(name, self._namespace, log, deadline)
+        return self._remotes[name]
+
+    def _host(self, first: Report, host: type, *args: Any) -> Any:
         """Roles reserve no CPUs: the plan has shared the cores out, and none can stay pending."""
-        name, log = f"{role} {index}", self._logs / f"{role}-{index}.log"
-        actor_class: Any = ray.remote(num_cpus=0, num_gpus=gpus)(host)
-        handle = actor_class.remote(Process(name, log, self._environment), *args)
-        self._cleanup.callback(ray.kill, handle)
-        remote = Remote(name, handle, log, self._deadline_seconds)
+        remote, gpus = self._remote(first.name), self._gpus(first.role)
+        options: dict[str, Any] = {"num_cpus": 0, "num_gpus": gpus}
         if host is Server:
-            self._servers.append(remote)
-        return remote
+            self._await_free_name(remote)
+            options |= {"name": first.name, "namespace": self._namespace}
+        if self._placer:
+            options["scheduling_strategy"] = self._placer.place(first, gpus)
+        actor_class: Any = ray.remote(host)
+        process = Process(first.name, remote.log, self._environment)
+        handle = self._handles[first.name] = actor_class.options(**options).remote(process, *args)
+        remote.follow(handle)
+        return handle
+
+    def _await_free_name(self, remote: Remote) -> None:
+        """Ray takes a moment to forget an actor that has been killed."""
+        deadline = time.monotonic() + remote.deadline_seconds
+        while remote.find() and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 @contextmanager
 def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
-    """Uses the Ray that the caller has started, or else a private one."""
+    """Uses the Ray that this process has joined or started, or else a private one."""
     settings = job.settings
     with ExitStack() as cleanup:
         # Not under TMPDIR, which is often too long for the path of a Unix socket.
@@ -87,9 +132,13 @@ def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
         root.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix="qfleet-", dir=root))
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        if not ray.is_initialized():
+        if job.hardware.nodes:
+            cleanup.callback(remove_everywhere, scratch)
+        elif not ray.is_initialized():
             device = torch.device(settings.learner.device)
             gpu = (device.index or 0) if device.type == "cuda" else None
-            processes = len(working_roles(settings)) + settings.fleet.shards + (board is None)
+            processes = settings.fleet.actors + settings.fleet.shards + 2 + (board is None)
             cleanup.enter_context(local_ray(scratch, processes, gpu))
-        yield RayRuntime(job, board, logs.resolve(), scratch, cleanup)
+        runtime = RayRuntime(job, board, logs.resolve(), scratch)
+        cleanup.callback(runtime.close)
+        yield runtime

@@ -1,17 +1,14 @@
 import pytest
 
-from qfleet.core.board.messages import Activity, Counts, Report
-from qfleet.core.errors import RunFailedError
-from qfleet.watchdog import Watchdog
+from qfleet.core.board.messages import Activity, Report
+from qfleet.supervision.watchdog import Watchdog
 
 
 def seconds_until_failure(report_at, times=range(1, 1000)):
-    watchdog = Watchdog(["actor 0"], silence_seconds=10, now=0)
+    watchdog = Watchdog(silence_seconds=10, now=0)
     for now in times:
-        fields = report_at(now) and {"counts": Counts(1)} | report_at(now)
-        try:
-            watchdog.check({"actor 0": Report("actor", 0, "", 0, **fields)} if fields else {}, now)
-        except RunFailedError:
+        fields = {"role": "actor", "index": 0, "meters": {"env_steps": 1}} | report_at(now)
+        if watchdog.hung({"it": Report(**fields)}, now):
             return now
     return None
 
@@ -23,10 +20,21 @@ def seconds_until_failure(report_at, times=range(1, 1000)):
         (lambda now: {"beat": now, "activity": Activity.WAITING}, None),
         (lambda now: {"beat": 1, "activity": Activity.DONE}, None),
         (lambda now: {"beat": 1, "longest_step_seconds": 8}, 82),
-        (lambda now: None, 51),
-        (lambda now: {"beat": 1, "counts": Counts()}, 52),
+        (lambda now: {"meters": {}}, 52),
+        (lambda now: {"beat": 1, "meters": {}}, 52),
+        (lambda now: {"beat": 1, "meters": {}, "role": "evaluator"}, 12),
+        (lambda now: {"beat": 1, "incarnation": int(now >= 9)}, 20),
     ],
-    ids=["silent", "waiting", "done", "slow steps", "never started", "compiling"],
+    ids=[
+        "silent",
+        "waiting",
+        "done",
+        "slow steps",
+        "never started",
+        "compiling",
+        "evaluator",
+        "replaced",
+    ],
 )
 def test_only_silence_is_a_hang(report_at, seconds):
     assert seconds_until_failure(report_at) == seconds

@@ -1,5 +1,5 @@
 from qfleet.core.board.messages import Episode, Evaluation, Weights
-from qfleet.goal import Goal
+from qfleet.supervision.goal import Goal
 
 
 def evaluation(returns, steps=100):

@@ -25,7 +25,8 @@ class Meters:
 
     def rate(self, name: str, meter: str) -> float | None:
         """How much one role's meter rose in a second. For a meter of seconds, that is a share."""
-        seen = [reading[name].meters for reading in self._readings if name in reading]
+        reports = [reading[name] for reading in self._readings if name in reading]
+        seen = [each.meters for each in reports if each.incarnation == reports[-1].incarnation]
         if not seen or not (seconds := seen[-1].get("seconds", 0) - seen[0].get("seconds", 0)):
             return None
         return (seen[-1].get(meter, 0) - seen[0].get(meter, 0)) / seconds

@@ -1,0 +1,1 @@
+"""Whole checkpoints: immutable objects, and a manifest that is written last."""

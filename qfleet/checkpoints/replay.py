@@ -1,0 +1,106 @@
+"""Moves the replay memory between shards and a store, a segment at a time."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+
+from qfleet.checkpoints.manifest import DamagedError, Manifest, Piece, ShardPart
+from qfleet.checkpoints.store import Store
+from qfleet.core.spaces import Array
+from qfleet.replay_service.links import ShardLink
+from qfleet.replay_service.segments import Segment
+from qfleet.replay_service.shard import Shard
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A segment that is in the store, and the keys that its transitions have in a live shard."""
+
+    object: str
+    keys: range
+
+
+def save_shard(
+    shard: ShardLink, stored: list[Stored], put: Callable[[bytes], str]
+) -> tuple[ShardPart, list[Stored]]:
+    """Transitions never change, so only those after the `stored` ones are written.
+
+    The shard works on meanwhile. The part is what it held as it gave its last segment.
+    """
+    stored = list(stored)
+    while True:
+        export = shard.call(Shard.export, stored[-1].keys.stop if stored else 0).result()
+        if export.segment:
+            stored.append(Stored(put(export.segment.to_bytes()), export.keys))
+        if export.keys.stop == export.held.stop:
+            break
+    stored = [each for each in stored if each.keys.stop > export.held.start]
+    pieces = []
+    for each in stored:
+        skip = max(export.held.start - each.keys.start, 0)
+        pieces.append(Piece(object=each.object, skip=skip, count=len(each.keys) - skip))
+    priorities = None
+    if export.priorities is not None:
+        priorities = put(safetensors.numpy.save({"priorities": export.priorities}))
+    return ShardPart(pieces=pieces, priorities=priorities), stored
+
+
+def restore_shards(
+    store: Store, manifest: Manifest, shards: Sequence[ShardLink], indexes: Sequence[int]
+) -> tuple[dict[int, list[Stored]], int]:
+    """Fills some of the shards. Gives what need not be saved again, and the transitions lost.
+
+    For another number of shards, each segment is dealt out evenly. So no shard overflows, and in
+    each the oldest transitions still go first.
+    """
+    stored: dict[int, list[Stored]] = {index: [] for index in indexes}
+    same_number, lost, dealt = len(shards) == len(manifest.shards), 0, 0
+    for origin, piece, priorities in _oldest_first(store, manifest):
+        if same_number and origin not in stored:
+            continue
+        try:
+            segment = Segment.from_bytes(store.get(piece.object))
+        except DamagedError:
+            lost += piece.count
+            continue
+        shares = {origin: piece.count} if same_number else _deal(piece.count, dealt, len(shards))
+        ends, dealt = itertools.accumulate(shares.values()), dealt + piece.count
+        for (index, count), end in zip(shares.items(), ends, strict=True):
+            if count and index in stored:
+                rows = slice(end - count, end)
+                transitions = segment.transitions[piece.skip :][rows]
+                part = Segment.cut(transitions, segment.blocks, manifest.spaces)
+                own = None if priorities is None else priorities[rows]
+                keys = shards[index].call(Shard.restore, part, own).result()
+                if same_number:
+                    stored[index].append(
+                        Stored(piece.object, range(keys.start - piece.skip, keys.stop))
+                    )
+    return stored, lost
+
+
+def _deal(count: int, dealt: int, shards: int) -> dict[int, int]:
+    """As if one by one, from the last shard down: the last ones have the spare capacity."""
+    return {
+        index: (dealt + count + index) // shards - (dealt + index) // shards
+        for index in range(shards)
+    }
+
+
+def _oldest_first(store: Store, manifest: Manifest) -> Iterator[tuple[int, Piece, Array | None]]:
+    """Each piece, with its shard and its priorities."""
+    found = []
+    for origin, part in enumerate(manifest.shards):
+        priorities, start, size = None, 0, sum(piece.count for piece in part.pieces)
+        if part.priorities and store.has_intact(part.priorities):
+            priorities = safetensors.numpy.load(store.get(part.priorities))["priorities"]
+        for piece in part.pieces:
+            own = (
+                None if priorities is None else np.asarray(priorities[start : start + piece.count])
+            )
+            found.append((start / size, origin, piece, own))
+            start += piece.count
+    return (each[1:] for each in sorted(found, key=lambda each: each[:2]))

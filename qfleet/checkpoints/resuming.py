@@ -1,0 +1,173 @@
+"""Works out how a stored run goes on: from which checkpoint, and with which settings.
+
+Nothing here writes, so a refusal leaves the run as it was.
+"""
+
+import json
+import shlex
+import time
+import tomllib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from qfleet.actors.atari import find_game
+from qfleet.actors.tasks import names_code
+from qfleet.checkpoints.manifest import Manifest
+from qfleet.checkpoints.recovery import recover
+from qfleet.checkpoints.store import Store, reaching
+from qfleet.config.choices import Choices, flatten, read_toml, validate
+from qfleet.config.hardware import Hardware
+from qfleet.config.resolve import Job, resolve
+from qfleet.core.errors import BadInputError
+from qfleet.core.settings import LimitSettings
+from qfleet.run_files import CHECKPOINTS, CONFIG, LATEST, LOCK, SUMMARY, lock
+
+MIRROR = "checkpoint.mirror"
+# Weights and stored transitions mean nothing under other values of these.
+_FIXED = ("seed", "env.", "network.", "algorithm.gamma", "algorithm.n_step", "algorithm.stop_at")
+
+
+@dataclass
+class Past:
+    """What there is of a run."""
+
+    path: Path
+    lock: BinaryIO | None = None  # held, if the directory is there
+    manifest: Manifest | None = None
+    mirror: Store | None = None  # set if the checkpoint must be fetched from it
+    marred_mirror: Store | None = None  # set if its later checkpoints are damaged
+    found_at_ns: int = field(default_factory=time.time_ns)
+    stored: Choices = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def find_past(path: Path, mirror_url: str | None) -> Iterator[Past | None]:
+    """None if neither the directory nor the mirror holds a run."""
+    with ExitStack() as cleanup:
+        past = Past(path)
+        if (path / LOCK).exists() or any(path.glob(f"{CHECKPOINTS}/checkpoint-*.json")):
+            past.lock = cleanup.enter_context(lock(path))
+            with reaching(str(path)):
+                recovery = recover(Store.local(path / CHECKPOINTS))
+            past.manifest, past.notes = recovery.manifest, recovery.notes
+        if past.lock and (path / CONFIG).exists():
+            past.stored = read_toml(path / CONFIG)
+        if url := mirror_url or past.stored.get(MIRROR):
+            _look_in_mirror(past, validate({MIRROR: url}).checkpoint.mirror or "")
+        if past.notes and not past.manifest:
+            lines = [*past.notes[:3], "No checkpoint is left to resume from. Nothing was changed."]
+            raise BadInputError("\n".join(lines))
+        if past.manifest and not past.stored:
+            past.stored = _settings_of(past.manifest)
+        yield past if past.stored else None
+
+
+def _look_in_mirror(past: Past, url: str) -> None:
+    own = past.manifest
+    try:
+        with reaching(url):
+            mirror = Store.at(url)
+            newest = next(mirror.manifests(), None)
+            ours = not (own and newest) or own.run_id == newest.run_id
+            if ours and (not own or past.notes or (newest and newest.number > own.number)):
+                found = recover(mirror)
+                past.notes += [f"In the mirror: {note}" for note in found.notes]
+                past.marred_mirror = mirror if found.notes else None
+                if found.manifest and (not own or found.manifest.number >= own.number):
+                    past.manifest, past.mirror = found.manifest, mirror
+    except BadInputError as error:
+        if not own:
+            raise
+        past.notes.append(str(error))
+    else:
+        if not ours:
+            raise BadInputError(f"{url} is the mirror of another run.\nGive this one its own.")
+
+
+def resolve_again(
+    past: Past, typed: Choices, hardware: Hardware | None, *, trust_code: bool
+) -> Job:
+    """What the user typed goes over what was stored. What the hardware chose, it chooses anew."""
+    manifest, before = past.manifest, validate(past.stored)
+    asked = validate(typed)
+    if asked.env.id and _plain(asked.env.id) != _plain(before.env.id):
+        raise _changed(past, {"env.id": (before.env.id, asked.env.id)})
+    if names_code(before.env.id) and not (trust_code or asked.env.id):
+        raise BadInputError(
+            f"This run names code to import: {before.env.id!r}. If you trust it, run\n"
+            f"  qfleet resume {shlex.quote(str(past.path))} --trust-code\n"
+            "or pass trust_code=True in Python."
+        )
+    planned = manifest.planned if manifest else {}
+    kept = {key: value for key, value in past.stored.items() if planned.get(key) != value}
+    if manifest and asked.limits != LimitSettings():  # new limits take over from those reached
+        spent = _reached(before.limits, manifest) | ({"seconds"} if manifest.finished else set())
+        kept = {k: value for k, value in kept.items() if k.removeprefix("limits.") not in spent}
+    job = resolve(before.env.id, kept | typed, hardware)
+
+    then = flatten((validate(_settings_of(manifest)) if manifest else before).model_dump())
+    now = flatten(job.settings.model_dump())
+    keys = sorted(key for key in then.keys() | now.keys() if key.startswith(_FIXED))
+    if changes := {k: (then.get(k), now.get(k)) for k in keys if then.get(k) != now.get(k)}:
+        raise _changed(past, changes)
+    if manifest and manifest.spaces != job.task.spaces:
+        raise BadInputError(
+            f"{job.task.name} has changed since this run's checkpoint.\n"
+            f"Then: {manifest.spaces}\nNow: {job.task.spaces}"
+        )
+    return job
+
+
+def is_done(past: Past, limits: LimitSettings, *, is_retry: bool) -> str | None:
+    """Why there is nothing left to do, if so. Each command has its own time, but a retry of one
+    that had no other limit, and used it up, has nothing to go on to."""
+    unchanged = limits == validate(past.stored).limits
+    if manifest := past.manifest:
+        only_time = limits == LimitSettings(seconds=limits.seconds)
+        done = _reached(limits, manifest) or (is_retry and unchanged and only_time)
+        return manifest.finished if done else None
+    summary = {}
+    with suppress(OSError, ValueError):
+        summary = dict(json.loads((past.path / SUMMARY).read_bytes()))
+    if summary.get("state") == "finished" and unchanged:  # it kept no checkpoints
+        return str(summary.get("reason"))
+    too_young = (
+        summary.get("checkpoint_env_steps", 0) is None and validate(past.stored).checkpoint.keep
+    )
+    if (past.path / LATEST).exists() and not (too_young and summary["state"] != "finished"):
+        raise BadInputError(
+            f"The run in {past.path} has learned, but has no checkpoint to go on from.\n"
+            "Start a new run in another directory."
+        )
+    return None
+
+
+def _reached(limits: LimitSettings, manifest: Manifest) -> set[str]:
+    counts = manifest.totals.counts
+    got = {"steps": counts["env_steps"], "updates": counts["updates"], "score": manifest.score_met}
+    wanted = limits.model_dump(exclude_none=True)
+    return {
+        n for n, value in got.items() if n in wanted and value is not None and value >= wanted[n]
+    }
+
+
+def _settings_of(manifest: Manifest) -> Choices:
+    choices = flatten(tomllib.loads(manifest.config))
+    del choices["format"]
+    return choices
+
+
+def _plain(env_id: str) -> str:
+    return find_game(env_id.strip().removeprefix("ale_py:")) or env_id.strip().lower()
+
+
+def _changed(past: Past, changes: dict[str, tuple[object, object]]) -> BadInputError:
+    listed = "; ".join(f"{key} was {old!r}, not {new!r}" for key, (old, new) in changes.items())
+    return BadInputError(
+        f"The run in {past.path} cannot go on with other values of these settings: {listed}.\n"
+        "Leave them as they were, or start a new run."
+    )

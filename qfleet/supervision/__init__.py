@@ -1,0 +1,1 @@
+"""The supervisor, and the parts that it runs a fleet with."""
