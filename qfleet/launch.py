@@ -25,7 +25,7 @@ from qfleet.monitor.listener import Listener, monitor_token
 from qfleet.monitor.sources import DirectorySource
 from qfleet.progress import Progress, describe, describe_past
 from qfleet.run_directory import RunDirectory
-from qfleet.run_files import TENSORBOARD
+from qfleet.run_files import TENSORBOARD, as_text
 from qfleet.runtimes import Runtime, inline
 from qfleet.signals import StopSignals
 from qfleet.summary import Summary, Totals
@@ -96,7 +96,7 @@ def launch(
             readers.append(cleanup.enter_context(closing(events)).write)
 
         def say(message: str) -> None:
-            directory.log(message := place.without_secrets(message))
+            directory.log(message := as_text(place.without_secrets(message)))
             progress.say(message)
 
         url = listener.url if listener else None

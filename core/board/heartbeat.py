@@ -69,8 +69,8 @@ class Heartbeat:
             self._on_beat()
         return self._view
 
-    def resume(self, on_beat: Callable[[], None]) -> None:
-        """Begin a turn on a shared thread. `on_beat` is lent the thread about once a second."""
+    def resume(self, on_beat: Callable[[], None] = lambda: None) -> None:
+        """The time since the last beat was not work. `on_beat` is called about once a second."""
         self._on_beat = on_beat
         now = time.monotonic()
         self.meters["waiting_seconds"] += now - self._beat_at

@@ -31,8 +31,8 @@ class Runtime(Protocol):
     def start(self, first: Report, state: bytes | None = None) -> None:
         """Begin an incarnation of a role, and do not wait for it. `state` is for a learner."""
 
-    def end(self, name: str) -> None:
-        """Be rid of a role, whatever it is doing."""
+    def end(self, name: str, process: tuple[str, int] | None = None) -> None:
+        """Be rid of a role, whatever it is doing. `process` is its host and pid, if it failed."""
 
     def advance(self, meanwhile: Callable[[], None]) -> list[Report | RoleFailedError]:
         """Let the roles work for a moment, and call `meanwhile` now and then if that takes long.

@@ -54,7 +54,7 @@ class InlineRuntime:
         except RoleFailedError as failure:
             self._failed_starts.append(failure)
 
-    def end(self, name: str) -> None:
+    def end(self, name: str, process: tuple[str, int] | None = None) -> None:
         if name in self._working:
             with suppress(Exception):  # it may be broken, and its first error is the one to show
                 self._working.pop(name)[0].close()

@@ -200,7 +200,7 @@ class Fleet:
     def _replace(self, failure: RoleFailedError) -> None:
         name = failure.role
         role, index = name.split()[0], int(name.split()[1])
-        self._runtime.end(name)
+        self._runtime.end(name, self._tally.process_of(name))
         report, ending = self._tally.reports.get(name), self.briefing.orders.stop
         retiring = role == "actor" and index >= self.briefing.orders.actors
         if report and (retiring or (ending and role != "evaluator")):  # it has nothing left to do

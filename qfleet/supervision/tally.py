@@ -76,6 +76,11 @@ class Tally:
             if self._is_learning and self._first_mark is None:
                 self._first_mark = self._last_mark
 
+    def process_of(self, name: str) -> tuple[str, int] | None:
+        """A role's host and pid, as last heard."""
+        known = {f"{each.role} {each.index}": (each.host, each.pid) for each in self._roles(())}
+        return known.get(name)
+
     def carried(self) -> Totals:
         return Totals(
             self.totals._asdict(),

@@ -78,7 +78,8 @@ def test_scaling_restarts_nothing_and_holds_the_ratio():
         assert (pids("learner"), pids("actor")[0]) == (learner, first)
         process.terminate()
         assert process.wait() == 0
-    assert summary()["samples"] / (summary()["inserts"] - 2000) == pytest.approx(4, rel=0.03)
+    # Actors may lead by two chunks of 500 each, and by three fetches of 480 transitions' worth.
+    assert 0 <= summary()["inserts"] - 2000 - summary()["samples"] / 4 <= 2 * 2 * 500 + 3 * 480
     assert "actors = 2" in Path("run/config.toml").read_text()
     assert "not running" in qfleet("stop", "run").stderr
 

@@ -84,6 +84,7 @@ class Worker:
 def work(role: Role, heartbeat: Heartbeat, patience_seconds: float) -> Report:
     """Ray ends a role whose supervisor has died. One that is cut off from it gives up."""
     pause = _FIRST_PAUSE_SECONDS
+    heartbeat.resume()  # building the role was no step
     try:
         while (activity := take_step(role)) is not Activity.DONE:
             if activity is Activity.WAITING:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import tempfile
 import time
 import uuid
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+import psutil
 import ray
 import torch
 from ray import cloudpickle
@@ -20,6 +22,7 @@ from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import BOARD, Report
 from qfleet.core.errors import RoleFailedError
+from qfleet.runtimes.ray import undertaker
 from qfleet.runtimes.ray.cluster import Placer, remove_everywhere, usable_nodes
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
 from qfleet.runtimes.ray.local import PROXY_VARIABLES, local_ray
@@ -67,10 +70,13 @@ class RayRuntime:
             patience = self._job.settings.fleet.silence_seconds
             self._loops[worker.run.remote(build, threads, patience)] = first.name
 
-    def end(self, name: str) -> None:
+    def end(self, name: str, process: tuple[str, int] | None = None) -> None:
         self._loops = {ref: own for ref, own in self._loops.items() if own != name}
         if name in self._handles:
             ray.kill(self._handles.pop(name))
+        if process and process[0] == socket.gethostname():  # Ray can be slow to end a frozen one
+            own = psutil.Process().children(recursive=True)
+            undertaker.end(each for each in own if each.pid == process[1])
 
     def advance(self, meanwhile: Callable[[], None]) -> list[Report | RoleFailedError]:
         if not self._loops:
