@@ -1,6 +1,8 @@
 """What the drills share: following a run by its summary, and timing a recovery."""
 
+import argparse
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,3 +42,13 @@ class Followed:
         then = self.summary
         until(lambda: all(self.summary[key] > then[key] for key in ("env_steps", "updates")))
         return time.monotonic() - start
+
+
+def run_drills(description: str, *drills: Callable[[Path], None]) -> None:
+    """Those that the command line names, each with a folder that does not exist yet."""
+    named = {drill.__name__: drill for drill in drills}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="+", choices=named)
+    for name in parser.parse_args().names:
+        with tempfile.TemporaryDirectory() as folder:
+            named[name](Path(folder, "run"))

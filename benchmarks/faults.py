@@ -1,12 +1,10 @@
 """Drills on default settings: how soon learning goes on after a fault, and what a resume keeps."""
 
-import argparse
 import json
 import random
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.cluster import NODES, RAY_ADDRESS, cluster
-from benchmarks.drills import Followed, until
+from benchmarks.drills import Followed, run_drills, until
 from qfleet.checkpoints.store import Store
 
 ROLES = ("actor", "shard", "learner", "evaluator", "board")
@@ -172,14 +170,5 @@ def memory(folder: Path, minutes: float = 30) -> None:
             time.sleep(60 * (minute < minutes))
 
 
-def main() -> None:
-    drills = {each.__name__: each for each in (roles, nodes, kills, pong, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=drills)
-    for name in parser.parse_args().names:
-        with tempfile.TemporaryDirectory() as folder:
-            drills[name](Path(folder, "run"))
-
-
 if __name__ == "__main__":
-    main()
+    run_drills(__doc__, roles, nodes, kills, pong, memory)

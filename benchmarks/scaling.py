@@ -1,14 +1,17 @@
 """What each role costs on one core, and what a checkpoint of a million transitions holds up."""
 
-import tempfile
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
-from benchmarks.drills import Followed, until
+from benchmarks.drills import Followed, run_drills, until
 from benchmarks.faults import command
+from qfleet.config.resolve import resolve
+from qfleet.core.board.messages import Orders, Report
+from qfleet.runtimes.ray import runtime
 
 MILLION = 1_000_000
 
@@ -39,6 +42,19 @@ def costs(folder: Path, seconds: float = 40) -> None:
     for role in used_last:
         cores = (used_last[role] - used_first[role]) / (end - start)
         print(f"  {role:10} {cores / speed * 1e6:6.1f} ({cores:.3f} cores)", flush=True)
+
+
+def board(folder: Path, calls: int = 3000) -> None:
+    """A check-in at the embedded board, with a thousand actors on it."""
+    with runtime.start(resolve("CartPole-v1", {}), None, folder) as fleet:
+        fleet.start(Report("board", 0))
+        fleet.board.give_orders(Orders(), [Report("actor", index) for index in range(1000)])
+        pids = {"the board": fleet.board_process()[1], "the caller": os.getpid()}
+        before = {who: cpu_seconds(pid) for who, pid in pids.items()}
+        for beat in range(calls):
+            fleet.board.check_in(Report("actor", beat % 1000, beat=beat))
+        for who, pid in pids.items():
+            print(f"A check-in costs {who} {(cpu_seconds(pid) - before[who]) / calls * 1e3:.2f} ms")
 
 
 def stall(folder: Path) -> None:
@@ -79,6 +95,4 @@ def longest_idle_seconds(pid: int, over: Callable[[], bool]) -> float:
 
 
 if __name__ == "__main__":
-    for measure in (costs, stall):
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(Path(scratch, "run"))
+    run_drills(__doc__, costs, board, stall)
