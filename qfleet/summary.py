@@ -8,23 +8,17 @@ from pydantic import Field
 from qfleet.core.board.messages import Counts
 
 State: TypeAlias = Literal["starting", "running", "finished", "stopped", "failed"]
-Kind: TypeAlias = Literal[
-    "progress",
-    "healthy",
-    "warm_up",
+LimitKind: TypeAlias = Literal[
     "limited_by_environment",
     "limited_by_actors",
     "limited_by_learner",
     "limited_by_replay",
     "limited_by_both",
-    "divergence",
-    "overestimation",
-    "no_reward",
-    "stale_weights",
-    "memory",
-    "silence",
-    "checkpoint",
 ]
+WarningKind: TypeAlias = Literal[
+    "divergence", "overestimation", "no_reward", "stale_weights", "memory", "silence", "checkpoint"
+]
+Kind: TypeAlias = Literal["progress", "healthy", "warm_up", LimitKind, WarningKind]
 Total: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 Figure: TypeAlias = Annotated[float, Field(allow_inf_nan=False)] | None
 

@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
 import safetensors.numpy
 
 from qfleet.checkpoints.manifest import DamagedError, Manifest, Piece, ShardPart
@@ -95,12 +95,11 @@ def _oldest_first(store: Store, manifest: Manifest) -> Iterator[tuple[int, Piece
     found = []
     for origin, part in enumerate(manifest.shards):
         priorities, start, size = None, 0, sum(piece.count for piece in part.pieces)
-        if part.priorities and store.has_intact(part.priorities):
-            priorities = safetensors.numpy.load(store.get(part.priorities))["priorities"]
+        if part.priorities:
+            with suppress(DamagedError):
+                priorities = safetensors.numpy.load(store.get(part.priorities))["priorities"]
         for piece in part.pieces:
-            own = (
-                None if priorities is None else np.asarray(priorities[start : start + piece.count])
-            )
+            own = None if priorities is None else priorities[start : start + piece.count]
             found.append((start / size, origin, piece, own))
             start += piece.count
     return (each[1:] for each in sorted(found, key=lambda each: each[:2]))

@@ -8,7 +8,7 @@ from typing import get_args
 from prometheus_client import Metric
 
 from qfleet.monitor.runs import Sighting
-from qfleet.summary import State, Summary
+from qfleet.summary import LimitKind, State, Summary, WarningKind
 
 _FIGURES = {  # from the summary's names to Prometheus's
     "env_steps": "env_steps_total",
@@ -40,16 +40,6 @@ _FIGURES = {  # from the summary's names to Prometheus's
     "available_memory_bytes": "available_memory_bytes",
 }
 _HELP = {each.name: each.metadata.get("description", "") for each in fields(Summary)}
-_WARNINGS = (
-    "divergence",
-    "overestimation",
-    "no_reward",
-    "stale_weights",
-    "memory",
-    "silence",
-    "checkpoint",
-)
-_PARTS = ("environment", "actors", "learner", "replay", "both")
 
 Sample = tuple[str, str, dict[str, str], float]  # name, help, labels and value
 
@@ -83,11 +73,11 @@ def _samples(summary: Summary) -> Iterator[Sample]:
         if (value := getattr(summary, figure)) is not None:
             yield name, _HELP[figure], {}, value
     warnings = {finding.kind for finding in summary.diagnosis if finding.level == "warning"}
-    for kind in _WARNINGS:
+    for kind in get_args(WarningKind):
         yield "warning", "1 while the diagnosis warns of this", {"kind": kind}, kind in warnings
     kinds = {finding.kind for finding in summary.diagnosis}
-    for part in _PARTS:
-        limits = f"limited_by_{part}" in kinds
+    for kind in get_args(LimitKind):
+        part, limits = kind.removeprefix("limited_by_"), kind in kinds
         yield "bottleneck", "1 for the part that limits the speed", {"part": part}, limits
     for role, count in Counter(each.role for each in summary.roles).items():
         restarts = sum(each.restarts for each in summary.roles if each.role == role)
