@@ -22,7 +22,7 @@ setup: .venv/installed
 peers: .venv-peers/installed
 
 .venv/installed: pyproject.toml | .venv/torch-installed
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[onnx,play,plot]'
 	touch $@
 
 .venv/dev-installed: .venv/installed

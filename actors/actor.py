@@ -8,7 +8,7 @@ import numpy as np
 from qfleet.actors.chunk_writer import ChunkWriter
 from qfleet.actors.earnings import Earnings
 from qfleet.actors.environments import Outcome, Task
-from qfleet.actors.exploration import RULES, epsilon_greedy, fleet_ranks
+from qfleet.actors.exploration import RULES, Persistence, fleet_ranks, indifferent
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts
 from qfleet.core.board.node_cache import NodeCache
@@ -19,14 +19,18 @@ from qfleet.core.seeds import draw_seeds
 from qfleet.core.settings import ExplorationSettings, FleetSettings
 from qfleet.core.spaces import Array
 
+_CHOICE = np.dtype([("action", int), ("exploratory", bool), ("value", float)])
+
 
 @dataclass(frozen=True)
 class ActorSettings:
     index: int
+    instances: range  # the indexes of its environments
     fleet: FleetSettings
     exploration: ExplorationSettings
     n_step: int
     clip_rewards: bool
+    starts_warm: bool  # from a saved policy
     step_limit: int | None  # over the whole fleet
 
 
@@ -50,8 +54,11 @@ class Actor:
         self._policy, self._earnings, self._weights = policy, earnings, weights
         self._replay, self._limiter = replay, limiter
         self._heartbeat, self._rng = heartbeat, rng
-        self._envs = task.open(fleet.envs_per_actor)
+        self._envs = task.open(settings.instances, fleet.silence_seconds)
         self._observation = self._envs.reset(draw_seeds(rng, fleet.envs_per_actor))
+        self._ready = np.arange(fleet.envs_per_actor)  # whose observations those are
+        self._choices = np.zeros(fleet.envs_per_actor, _CHOICE)  # the last that each was sent
+        self._persistence = Persistence(len(self._ready), settings.exploration.longest_repeat_steps)
         self._writer = ChunkWriter(
             task.spaces, self._observation, fleet.chunk_steps, settings.n_step
         )
@@ -70,13 +77,15 @@ class Actor:
         self._send()
         if not self._in_chunk and (activity := self._check_in()) is not Activity.WORKING:
             return activity
-        actions, exploratory, q = self._choose()
+        self._choices[self._ready] = choices = self._choose()
         with self._heartbeat.timing("environment_seconds"):
-            outcome = self._envs.step(actions)
+            self._envs.send(choices["action"])
+            outcome = self._envs.receive()
+        choices = self._choices[outcome.envs]
         reward = outcome.reward.clip(-1, 1) if self._settings.clip_rewards else outcome.reward
-        self._writer.append(actions, exploratory, reward, outcome)
-        self._observation = outcome.observation
-        self._earnings.record(q, actions, reward, outcome)
+        self._writer.append(choices["action"], choices["exploratory"], reward, outcome)
+        self._earnings.record(choices["value"], reward, outcome)
+        self._ready, self._observation = outcome.envs, outcome.observation
         self._keep_score(outcome)
         self._in_chunk = not (self._writer.full or self._at_step_limit)
         if not self._in_chunk:
@@ -120,28 +129,33 @@ class Actor:
         if newer := self._weights.poll(view.weights_version):
             self._policy.network.load_weights(newer)
         # One that joins a run under way must not pour random play into it.
-        is_late = view.totals.updates and not self._weights.version
-        return Activity.WAITING if is_late else Activity.WORKING
+        is_late = view.totals.updates or self._settings.starts_warm
+        return Activity.WAITING if is_late and not self._weights.version else Activity.WORKING
 
-    def _choose(self) -> tuple[Array, Array, Array | None]:
-        """The actions, which of them are exploratory, and the Q-values behind them."""
-        count = len(self._observation)
+    def _choose(self) -> Array:
+        choices, envs = np.zeros(len(self._ready), _CHOICE), self._ready
         if not self._weights.version:  # the warm-up: there is nothing to be greedy about
-            actions = self._rng.integers(self._policy.spaces.actions.count, size=count)
-            return actions, np.ones(count, bool), None
+            q = indifferent(self._policy.spaces, self._observation)
+            choices["action"] = self._persistence.choose(envs, q, 1.0, self._rng)
+            choices["exploratory"], choices["value"] = True, np.nan
+            return choices
         exploration = self._settings.exploration
         epsilon = RULES[exploration.rule](exploration, self._fleet_steps, self._ranks)
         self._figures["epsilon"], self._has_acted = float(epsilon.mean()), True
-        q = self._policy.q_values_batch(self._observation)
-        return *epsilon_greedy(q, epsilon, self._rng), q
+        q = self._policy.q_values_packed(self._observation)
+        choices["action"] = actions = self._persistence.choose(envs, q, epsilon[envs], self._rng)
+        choices["exploratory"] = actions != q.argmax(axis=1)
+        choices["value"] = q[np.arange(len(q)), actions]
+        return choices
 
     def _keep_score(self, outcome: Outcome) -> None:
-        self._env_steps += len(self._scores)
-        self._heartbeat.meters["env_steps"] += len(self._scores)
-        self._fleet_steps += len(self._scores) * self._actors
+        self._env_steps += len(outcome.envs)
+        self._heartbeat.meters["env_steps"] += len(outcome.envs)
+        self._fleet_steps += len(outcome.envs) * self._actors
         self._terminations += int(np.count_nonzero(outcome.terminal))
-        self._scores += outcome.reward
-        finished = self._scores[outcome.ended].tolist()
-        self._recent_returns.extend(finished)
-        self._episodes += len(finished)
-        self._scores[outcome.ended] = 0
+        self._scores[outcome.envs] += outcome.reward
+        if len(ended := outcome.envs[outcome.ended]):
+            self._recent_returns.extend(self._scores[ended].tolist())
+            self._episodes += len(ended)
+            self._scores[ended] = 0
+            self._persistence.end_episodes(ended)

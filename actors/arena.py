@@ -4,25 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qfleet.actors.environments import Task
+from qfleet.actors.environments import Environments, Task
 from qfleet.actors.exploration import epsilon_greedy
 from qfleet.core.board.messages import Episode
 from qfleet.core.policy import Policy
 from qfleet.core.seeds import draw_seeds
 from qfleet.core.settings import EvalSettings
 
-_MOST_ENVIRONMENTS = 10
-
 
 class Arena:
     """In a round each environment plays exactly one episode, so short ones are not favoured.
 
-    The environments are opened one by one, so that one whose episode is over costs nothing.
+    The environments are vectors of one, so that one whose episode is over costs nothing. They are
+    made when they are first needed, and take the lowest indexes.
     """
 
     def __init__(self, task: Task, settings: EvalSettings) -> None:
-        self._settings = settings
-        self._envs = [task.open(1) for _ in range(min(settings.episodes, _MOST_ENVIRONMENTS))]
+        self._task, self._settings = task, settings
+        self._envs: list[Environments] = []
 
     def play(
         self,
@@ -34,7 +33,9 @@ class Arena:
         """Asks `go_on` at every step, and gives None if the answer is no."""
         played: list[Episode] = []
         while len(played) < episodes:
-            count = min(episodes - len(played), len(self._envs))
+            count = min(episodes - len(played), self._settings.instances)
+            for index in range(len(self._envs), count):
+                self._envs.append(self._task.open(range(index, index + 1)))
             if (results := self._play_round(policy, count, rng, go_on)) is None:
                 return None
             played += results
@@ -55,10 +56,12 @@ class Arena:
                 break
             if not go_on():
                 return None
-            q = policy.q_values_batch(np.concatenate(list(playing.values())))
-            actions, _exploratory = epsilon_greedy(q, self._settings.epsilon, rng)
-            for row, i in enumerate(list(playing)):
-                outcome = self._envs[i].step(actions[row : row + 1])
+            q = policy.q_values_packed(np.concatenate(list(playing.values())))
+            actions, _drawn = epsilon_greedy(q, self._settings.epsilon, rng)
+            for row, i in enumerate(playing):
+                self._envs[i].send(actions[row : row + 1])
+            for i in list(playing):
+                outcome = self._envs[i].receive()
                 scores[i] += float(outcome.reward[0])
                 steps[i] += 1
                 playing[i] = outcome.observation

@@ -1,60 +1,65 @@
 """Takes pictures of a policy at play, in an environment of its own."""
 
-import io
-import time
-
 import numpy as np
-from PIL import Image
 
-from qfleet.actors.environments import Task
-from qfleet.actors.gym_envs import GymTask
+from qfleet.actors.environments import Outcome, Task
+from qfleet.actors.exploration import epsilon_greedy
 from qfleet.core.policy import Policy
 from qfleet.core.seeds import draw_seeds
-from qfleet.core.spaces import Array, Spaces
+from qfleet.core.spaces import Array, Part
 
-_PLAY_SECONDS = 0.01  # between pictures
-_MOST_PIXELS = (480, 480)
+_USUAL_FRAMES_PER_SECOND = 10.0
 
 
 def has_pictures(task: Task) -> bool:
-    return task.spaces.image is not None or (isinstance(task, GymTask) and task.renders)
+    return task.traits.renders or any(part.layout for part in task.spaces.parts)
 
 
 class Camera:
-    """It shows what the agent sees where that is an image, and else what the environment draws."""
+    """It shows what the environment draws or, where that is not `drawn`, what the agent sees."""
 
-    def __init__(self, task: Task, rng: np.random.Generator) -> None:
-        self._spaces = task.spaces
-        self._rendering = None
-        if isinstance(task, GymTask) and not task.spaces.image:
-            self._rendering = task.open(1, render_mode="rgb_array")
-        self._envs = self._rendering or task.open(1)
-        self._observation = self._envs.reset(draw_seeds(rng, 1))
+    def __init__(self, task: Task, index: int, rng: np.random.Generator, *, drawn: bool) -> None:
+        self._spaces, self._rng = task.spaces, rng
+        self._drawing = task.open_drawn(index) if drawn else None
+        self._envs = self._drawing or task.open(range(index, index + 1))
+        own_rate = self._drawing and self._drawing.frames_per_second
+        self.frames_per_second = own_rate or _USUAL_FRAMES_PER_SECOND
+        self._observation = np.empty(0)
 
-    def shoot(self, policy: Policy) -> bytes:
-        """Plays on for a moment, and gives a PNG."""
-        until = time.monotonic() + _PLAY_SECONDS
-        while time.monotonic() < until:
-            actions = policy.q_values_batch(self._observation).argmax(axis=1)
-            self._observation = self._envs.step(actions).observation
-        if self._rendering:
-            picture = Image.fromarray(self._rendering.render())
-        else:
-            picture = Image.fromarray(as_pixels(self._observation[0], self._spaces))
-        picture.thumbnail(_MOST_PIXELS)
-        picture.save(png := io.BytesIO(), "png", compress_level=1)
-        return png.getvalue()
+    def begin(self) -> None:
+        self._observation = self._envs.reset(draw_seeds(self._rng, 1))
+
+    def step(self, policy: Policy, epsilon: float = 0) -> Outcome:
+        q = policy.q_values_packed(self._observation)
+        self._envs.send(epsilon_greedy(q, epsilon, self._rng)[0])
+        outcome = self._envs.receive()
+        self._observation = outcome.observation
+        return outcome
+
+    def picture(self) -> Array:
+        """Bytes [height, width], or [height, width, 3] in colour."""
+        if self._drawing:
+            return _as_bytes(self._drawing.render()[..., :3])
+        part = next(part for part in self._spaces.parts if part.layout)
+        return _as_bytes(_newest(self._spaces.split(self._observation)[part.name], part))
 
     def close(self) -> None:
         self._envs.close()
 
 
-def as_pixels(observation: Array, spaces: Spaces) -> Array:
-    """Bytes in colour from three channels, and else in grey from the last: a stack's newest."""
-    image = np.moveaxis(observation, 0, -1) if spaces.image == "chw" else np.atleast_3d(observation)
-    image = image if image.shape[-1] == 3 else image[..., -1]
-    if image.dtype == np.uint8:
-        return image
-    image = image.astype(float)
-    pixels: Array = (255 * (image - image.min()) / (np.ptp(image) or 1)).astype(np.uint8)
-    return pixels
+def _newest(stack: Array, part: Part) -> Array:
+    """In colour from three channels. A grid's other channels are shades, and an image's frames."""
+    picture = stack.reshape(-1, *part.shape[-len(str(part.layout)) :])[-1]
+    picture = np.moveaxis(picture, 0, -1) if part.layout == "chw" else np.atleast_3d(picture)
+    if picture.shape[-1] == 3:
+        return picture
+    if part.kind == "grid":
+        return np.asarray(picture @ np.arange(1.0, picture.shape[-1] + 1))
+    return picture[..., -1]
+
+
+def _as_bytes(picture: Array) -> Array:
+    if picture.dtype == np.uint8:
+        return picture
+    shades = picture.astype(float) - min(picture.min(), 0)
+    return np.asarray(255 * shades / (shades.max() or 1), np.uint8)

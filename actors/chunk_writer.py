@@ -20,55 +20,56 @@ class ChunkWriter:
         self._spaces = spaces
         self._codec = FrameCodec(spaces)
         self._lookahead = n_step - 1
-        self._envs = np.arange(len(first))
         room = chunk_steps + self._lookahead
         self._steps = np.zeros((len(first), room), STEP)
-        self._length = 0
+        self._lengths = np.zeros(len(first), np.int64)  # environments need not keep in step
         # At worst every step ends an episode. Pages that are never written cost nothing.
         tape_frames = spaces.stack + room * (1 + spaces.stack)
         self._tapes = np.empty((len(first), tape_frames, *spaces.frame_shape), spaces.dtype)
         self._tape_ends = np.zeros(len(first), np.int64)
-        self._begin_episodes(self._envs, first)
+        self._begin_episodes(np.arange(len(first)), first)
 
     @property
     def full(self) -> bool:
-        return self._length == self._steps.shape[1]
+        return bool(self._lengths.max() == self._steps.shape[1])
 
     def append(self, action: Array, exploratory: Array, reward: Array, outcome: Outcome) -> None:
-        step = self._steps[:, self._length]
-        step["frame"] = self._tape_ends - self._spaces.stack
+        envs, step = outcome.envs, np.zeros(len(action), STEP)
+        lengths, tape_ends = self._lengths[envs], self._tape_ends[envs]
+        step["frame"] = tape_ends - self._spaces.stack
         step["action"], step["exploratory"], step["reward"] = action, exploratory, reward
         step["terminal"], step["last"] = outcome.terminal, outcome.ended
-        self._length += 1
-        self._tapes[self._envs, self._tape_ends] = self._spaces.frames_of(outcome.successor)[:, -1]
-        self._tape_ends += 1
+        self._steps[envs, lengths] = step
+        self._tapes[envs, tape_ends] = self._spaces.frames_of(outcome.successor)[:, -1]
+        self._lengths[envs], self._tape_ends[envs] = lengths + 1, tape_ends + 1
         if outcome.ended.any():
-            self._begin_episodes(self._envs[outcome.ended], outcome.observation[outcome.ended])
+            self._begin_episodes(envs[outcome.ended], outcome.observation[outcome.ended])
 
     def cut(self) -> Chunk | None:
         """A chunk of the steps whose returns are complete, if there are any."""
-        complete = self._length - self._lookahead
-        if complete <= 0:
+        envs = np.flatnonzero(self._lengths > self._lookahead)
+        if not len(envs):
             return None
-        steps = self._steps[:, : self._length].copy()
-        steps["starts"][:, :complete] = True
-        steps["last"][:, -1] = True
-        steps["frame"] += (self._tape_ends.cumsum() - self._tape_ends)[:, np.newaxis]
-        frames = np.concatenate([self._tapes[i, : self._tape_ends[i]] for i in self._envs])
-        self._drop_steps(complete)
-        return Chunk(steps.ravel(), self._codec.pack(frames))
+        steps, tape_ends = self._steps[envs], self._tape_ends[envs]
+        steps_after = self._lengths[envs, np.newaxis] - 1 - np.arange(steps.shape[1])
+        steps["starts"] = steps_after >= self._lookahead
+        steps["last"] |= steps_after == 0
+        steps["frame"] += (tape_ends.cumsum() - tape_ends)[:, np.newaxis]
+        frames = np.concatenate([self._tapes[env, : self._tape_ends[env]] for env in envs])
+        for env in envs.tolist():
+            self._keep_lookahead(env)
+        return Chunk(steps[steps_after >= 0], self._codec.pack(frames))
 
     def _begin_episodes(self, envs: Array, observations: Array) -> None:
         places = self._tape_ends[envs, np.newaxis] + np.arange(self._spaces.stack)
         self._tapes[envs[:, np.newaxis], places] = self._spaces.frames_of(observations)
         self._tape_ends[envs] += self._spaces.stack
 
-    def _drop_steps(self, count: int) -> None:
-        kept = self._steps[:, count : self._length].copy()
-        self._length -= count
-        first = kept["frame"][:, 0].copy() if self._length else self._tape_ends - self._spaces.stack
-        kept["frame"] -= first[:, np.newaxis]
-        self._steps[:, : self._length] = kept
-        for tape, start, end in zip(self._tapes, first, self._tape_ends, strict=True):
-            tape[: end - start] = tape[start:end]
-        self._tape_ends -= first
+    def _keep_lookahead(self, env: int) -> None:
+        length, end = self._lengths[env], self._tape_ends[env]
+        kept = self._steps[env, length - self._lookahead : length].copy()
+        first = kept["frame"][0] if len(kept) else end - self._spaces.stack
+        kept["frame"] -= first
+        self._steps[env, : len(kept)] = kept
+        self._tapes[env, : end - first] = self._tapes[env, first:end]
+        self._lengths[env], self._tape_ends[env] = len(kept), end - first

@@ -1,5 +1,7 @@
 """Sets the values that an actor's network predicts beside the returns that it then earns."""
 
+import math
+
 import numpy as np
 
 from qfleet.actors.environments import Outcome
@@ -17,32 +19,29 @@ class Earnings:
 
     def __init__(self, envs: int, gamma: float, horizon: float) -> None:
         self._gamma = gamma
-        self._memory = 1 - 1 / (_HORIZONS_REMEMBERED * horizon)
-        self._envs = np.arange(envs)
+        self._memory = (1 - 1 / (_HORIZONS_REMEMBERED * horizon)) ** (1 / envs)  # for each step
         self._trace = np.zeros(envs)
         self._predicted = self._earned = self._steps = 0.0
-        self._lowest, self._highest = np.full(envs, np.inf), np.full(envs, -np.inf)
+        self._lowest, self._highest = math.inf, -math.inf
 
-    def record(self, q: Array | None, actions: Array, reward: Array, outcome: Outcome) -> None:
-        """`reward` is the one that the learner sees. `q` is None while there are no weights."""
-        np.minimum(self._lowest, reward, out=self._lowest)
-        np.maximum(self._highest, reward, out=self._highest)
-        if q is None:
+    def record(self, predicted: Array, reward: Array, outcome: Outcome) -> None:
+        """`reward` is the one that the learner sees. With no weights, a prediction is NaN."""
+        rewards, all_predicted = reward.tolist(), sum(predicted.tolist())
+        self._lowest, self._highest = min(self._lowest, *rewards), max(self._highest, *rewards)
+        if math.isnan(all_predicted):
             return
-        predicted = q[self._envs, actions]
-        trace = self._trace = self._gamma * self._trace + 1
+        trace, memory = self._gamma * self._trace[outcome.envs] + 1, self._memory ** len(rewards)
         # At a time limit the rest of the return is unknown, so the prediction stands in for it.
         earned = np.where(outcome.ended > outcome.terminal, predicted, reward)
-        self._predicted = self._memory * self._predicted + sum(predicted.tolist())
-        self._earned = self._memory * self._earned + float(trace @ earned)
-        self._steps = self._memory * self._steps + len(trace)
-        trace[outcome.ended | outcome.terminal] = 0
+        self._predicted = memory * self._predicted + all_predicted
+        self._earned = memory * self._earned + float(trace @ earned)
+        self._steps = memory * self._steps + len(trace)
+        self._trace[outcome.envs] = trace * ~(outcome.ended | outcome.terminal)
 
     def figures(self) -> dict[str, float]:
-        lowest, highest = float(self._lowest.min()), float(self._highest.max())
-        if lowest > highest:
+        if self._lowest > self._highest:
             return {}
-        figures = {"reward_min": lowest, "reward_max": highest}
+        figures = {"reward_min": self._lowest, "reward_max": self._highest}
         if self._steps:
             figures["q_predicted"] = self._predicted / self._steps
             figures["return_earned"] = self._earned / self._steps

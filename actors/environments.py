@@ -1,15 +1,19 @@
 """The one shape in which an actor sees any kind of environment."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from qfleet.core.parcel import Source
 from qfleet.core.spaces import Array, Spaces
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one step did, in each environment. One that ended has already been reset."""
+    """What one step did, in some of a vector's environments. One that ended has been reset."""
 
+    envs: Array  # which ones, counted from 0
     reward: Array  # as the player sees it
     terminal: Array  # nothing after this step adds to a return
     ended: Array  # the episode is over, by termination or by truncation
@@ -18,13 +22,39 @@ class Outcome:
 
 
 class Environments(Protocol):
-    """A vector of environments. Actions are counted from 0."""
+    """A vector of environments. Actions are counted from 0, and observations are packed."""
 
     def reset(self, seeds: Array) -> Array: ...
 
-    def step(self, actions: Array) -> Outcome: ...
+    def send(self, actions: Array) -> None:
+        """One for each environment that the last `reset` or `receive` gave an observation of."""
+
+    def receive(self) -> Outcome:
+        """Waits for at least one environment. The rest go on with the actions that they have."""
 
     def close(self) -> None: ...
+
+
+class Drawn(Environments, Protocol):
+    frames_per_second: float | None
+
+    def render(self) -> Array:
+        """A picture of the first environment."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of an environment beside its spaces. The costs are for one instance."""
+
+    solved_score: float | None = None  # at which its authors call it solved
+    max_episode_steps: int | None = None
+    renders: bool = False  # to an array
+    cpu_seconds: float = 0  # of a step; 0 where that is small beside the rest of the work
+    waiting_seconds: float = 0  # likewise
+    frame_bytes: int = 0  # as replay would hold it; 0 where that is not known
+    process_bytes: int = 0  # the memory of the programs that it starts
+    constants: tuple[str, ...] = ()  # parts of its observations that are text, and left out
+    sources: Mapping[str, Source] = field(default_factory=dict)  # what it imports as it is made
 
 
 class Task(Protocol):
@@ -37,10 +67,12 @@ class Task(Protocol):
     def spaces(self) -> Spaces: ...
 
     @property
-    def solved_score(self) -> float | None:
-        """The score at which the environment's authors call it solved."""
+    def traits(self) -> Traits: ...
 
-    @property
-    def max_episode_steps(self) -> int | None: ...
+    def open(self, indexes: range, patience_seconds: float = math.inf) -> Environments:
+        """No two instances that are open at once have the same index.
 
-    def open(self, count: int) -> Environments: ...
+        Where the others go on without it, one that takes longer than the patience has hung.
+        """
+
+    def open_drawn(self, index: int) -> Drawn: ...

@@ -1,6 +1,8 @@
 """The evaluator: scores the broadcast weights now and then, and the last weights always."""
 
+import math
 import time
+from statistics import stdev
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from qfleet.core.policy import Policy
 from qfleet.core.settings import EvalSettings
 
 CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
+MOST_EPISODES = 1000  # that confirming goes on to
 _EAGERNESS = 4  # times its share of the CPU, once they do
 
 
@@ -44,29 +47,30 @@ class Evaluator:
         arena: Arena,
         policy: Policy,
         schedule: EvalSchedule,
-        episodes: int,
+        settings: EvalSettings,
         goal: float | None,
         board: Board,
         heartbeat: Heartbeat,
         rng: np.random.Generator,
     ) -> None:
         self._arena, self._policy, self._schedule = arena, policy, schedule
-        self._episodes, self._goal = episodes, goal
+        self._settings, self._goal = settings, goal
         self._board, self._heartbeat, self._rng = board, heartbeat, rng
-        self._version = 0
+        self._version, self._best = 0, -math.inf
 
     def step(self) -> Activity:
         view = self._heartbeat.check_in(Counts())
         if not view.orders.evaluate_last:
             return Activity.DONE
         wanted = view.orders.stop or self._schedule.due(view, time.monotonic())
-        if not wanted or view.weights_version in (0, self._version):
+        if not wanted or view.orders.hold_evaluations or view.weights_version in (0, self._version):
             return Activity.WAITING
         if (weights := self._board.weights()) is None:
             return Activity.WAITING
         started = time.process_time()
-        if evaluation := self._evaluate(weights):
+        if evaluation := self._evaluate(weights, confirm=view.orders.confirm_contenders):
             self._board.post_evaluation(evaluation)
+            self._heartbeat.meters["evaluations"] += 1
         self._version = weights.version
         cost = time.process_time() - started
         if evaluation and self._reaches_goal(evaluation):  # the run should soon be sure
@@ -80,17 +84,31 @@ class Evaluator:
     def _reaches_goal(self, evaluation: Evaluation) -> bool:
         return self._goal is not None and evaluation.mean >= self._goal
 
-    def _evaluate(self, weights: Weights) -> Evaluation | None:
+    def _evaluate(self, weights: Weights, *, confirm: bool = True) -> Evaluation | None:
         """None if the run was told to stop meanwhile: the last weights matter more."""
 
         def go_on() -> bool:
             return not self._heartbeat.beat(Activity.WORKING).orders.stop or weights.last
 
         self._policy.network.load_weights(weights.data)
-        if not (first := self._arena.play(self._policy, self._episodes, self._rng, go_on)):
-            return None
-        evaluation = Evaluation(weights, tuple(first))
-        if not self._reaches_goal(evaluation):
-            return evaluation
-        more = self._arena.play(self._policy, CONFIRMING_EPISODES - len(first), self._rng, go_on)
-        return None if more is None else Evaluation(weights, (*first, *more))
+        evaluation, wanted = Evaluation(weights, ()), self._settings.episodes
+        while wanted:
+            if (played := self._arena.play(self._policy, wanted, self._rng, go_on)) is None:
+                return None
+            evaluation = Evaluation(weights, (*evaluation.episodes, *played))
+            wanted = self._more_episodes(evaluation, self._settings.confirming_steps * confirm)
+        self._best = max(self._best, evaluation.mean)
+        return evaluation
+
+    def _more_episodes(self, evaluation: Evaluation, confirming_steps: int) -> int:
+        """The best of many short evaluations is mostly the luckiest, so a contender plays on."""
+        returns, reaches_goal = evaluation.returns, self._reaches_goal(evaluation)
+        if reaches_goal and len(returns) < CONFIRMING_EPISODES:
+            return CONFIRMING_EPISODES - len(returns)
+        if sum(each.steps for each in evaluation.episodes) >= confirming_steps:
+            return 0
+        error = stdev(returns) / math.sqrt(len(returns)) if len(returns) > 1 else 0
+        if len(returns) >= (MOST_EPISODES if error else CONFIRMING_EPISODES):
+            return 0
+        is_contender = reaches_goal or evaluation.mean + error >= self._best
+        return self._settings.episodes if is_contender else 0

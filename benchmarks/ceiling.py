@@ -29,7 +29,7 @@ def ceiling(job: Job) -> float:
     count, size = settings.fleet.envs_per_actor, settings.learner.batch_size
     torch.set_num_threads(1)
     linux.keep_freed_memory()
-    envs = job.task.open(count)
+    envs = job.task.open(range(count))
     observations = envs.reset(np.arange(count))
     policy = Policy(spaces, settings.network, settings.learner.precision)
     online, target = (
@@ -37,10 +37,14 @@ def ceiling(job: Job) -> float:
     )
     optimizer = torch.optim.Adam(online.parameters(), fused=True)
     stacks, ones = (
-        torch.from_numpy(np.resize(observations, (size, *spaces.shape))),
+        {"observation": torch.from_numpy(np.resize(observations, (size, *spaces.shape)))},
         torch.ones(size),
     )
     batch = Batch(stacks, ones.long(), ones, ones, stacks, ones)
+
+    def step() -> None:
+        envs.send(np.zeros(count, np.int64))
+        envs.receive()
 
     def update() -> None:
         optimizer.zero_grad()
@@ -48,8 +52,8 @@ def ceiling(job: Job) -> float:
         optimizer.step()
 
     step_seconds = (
-        seconds_each(lambda: envs.step(np.zeros(count, np.int64)), count)
-        + seconds_each(lambda: policy.act_batch(observations), count)
+        seconds_each(step, count)
+        + seconds_each(lambda: policy.q_values_packed(observations), count)
         + seconds_each(update, size) * settings.replay.samples_per_insert
     )
     envs.close()

@@ -18,6 +18,7 @@ from statistics import linear_regression
 import qfleet
 from benchmarks.ceiling import ceiling
 from qfleet.config.resolve import resolve
+from qfleet.runtimes.ray.local import dead_end_proxy
 
 PEERS = Path(__file__).parent / "peers"
 PEER_PYTHON = Path(".venv-peers/bin/python")
@@ -60,10 +61,8 @@ def run_peer(
 ) -> dict[str, float]:
     work = {"seconds": seconds, "batch_size": BATCH_SIZE, "samples_per_step": SAMPLES_PER_STEP}
     with socket.socket() as dead_end:  # keeps RLlib's Ray local, as qfleet keeps its own
-        dead_end.bind(("127.0.0.1", 0))
         environment = os.environ | {
-            "http_proxy": f"http://127.0.0.1:{dead_end.getsockname()[1]}",
-            "no_proxy": "localhost",
+            **{name: value or "" for name, value in dead_end_proxy(dead_end).items()},
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             **variables,

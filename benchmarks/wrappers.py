@@ -14,14 +14,18 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 import qfleet
 
 
+def wrapped(game: str, sticky_actions: float) -> gymnasium.Env:
+    raw = gymnasium.make(
+        f"ALE/{rom_id_to_name(game)}-v5",
+        frameskip=1,  # the wrapper skips
+        repeat_action_probability=sticky_actions,
+    )
+    return FrameStackObservation(AtariPreprocessing(raw), 4)
+
+
 def play(run: Path, episodes: int) -> list[float]:
     config = tomllib.loads((run / "config.toml").read_text(encoding="utf-8"))
-    raw = gymnasium.make(
-        f"ALE/{rom_id_to_name(config['env']['id'])}-v5",
-        frameskip=1,  # the wrapper skips
-        repeat_action_probability=config["env"]["sticky_actions"],
-    )
-    env = FrameStackObservation(AtariPreprocessing(raw), 4)
+    env = wrapped(config["env"]["id"], config["env"]["sticky_actions"])
     policy, rng, returns = qfleet.load(run), np.random.default_rng(0), []
     for episode in range(episodes):
         (observation, _), score, ended = env.reset(seed=episode), 0.0, False

@@ -1,8 +1,9 @@
 """The ways in which a command fails, and the wording they share."""
 
 import difflib
+import shlex
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -33,6 +34,27 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
 
 
+def untrusted(name: str, command: Sequence[str]) -> BadInputError:
+    """`command` is what to type after `qfleet`, if any does the same."""
+    typed = f"run\n  {shlex.join(['qfleet', *command, '--trust-code'])}\nor " if command else ""
+    return BadInputError(
+        f"This run names code to import: {name!r}. If you trust it, {typed}pass trust_code=True "
+        "in Python."
+    )
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    """For the imports of something that a plain install leaves out."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BadInputError(
+            f"{what} needs {error.name}, which is an extra.\n"
+            f'In qfleet\'s clone, run: pip install ".[{extra}]"'
+        ) from error
+
+
 @contextmanager
 def blamed_on(role: str) -> Iterator[None]:
     """An error inside becomes this role's failure, unless it only passes on another's."""
@@ -40,7 +62,11 @@ def blamed_on(role: str) -> Iterator[None]:
         yield
     except RunFailedError:
         raise
-    except FloatingPointError as error:  # a NaN is a wrong result, which a restart would hide
-        raise RunFailedError(f"{role} failed:\n{traceback.format_exc()}") from error
+    except (
+        BadInputError,
+        FloatingPointError,
+    ) as error:  # wrong results, which a restart would hide
+        told = error if isinstance(error, BadInputError) else traceback.format_exc()
+        raise RunFailedError(f"{role} failed:\n{told}") from error
     except Exception as error:
         raise RoleFailedError(f"{role} failed:\n{traceback.format_exc()}", role) from error

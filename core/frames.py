@@ -41,7 +41,7 @@ class FrameCodec:
     """A block is a zstd `bytes` object or, where frames are small, just one frame."""
 
     def __init__(self, spaces: Spaces) -> None:
-        self._spaces = spaces
+        self.spaces = spaces
         self.compresses = spaces.frame_bytes >= _SMALLEST_COMPRESSED_BYTES
         self.frames_per_block = 1
         if self.compresses:
@@ -53,7 +53,7 @@ class FrameCodec:
         """[n, *frame_shape] to an array of blocks. The last block is padded with zeros."""
         if not self.compresses:
             return frames
-        size = self.frames_per_block * self._spaces.frame_bytes
+        size = self.frames_per_block * self.spaces.frame_bytes
         data = frames.tobytes()
         blocks = [data[at : at + size].ljust(size, b"\0") for at in range(0, len(data), size)]
         # `compress` returns a buffer that may keep its worst-case size; `bytes` trims it.
@@ -65,7 +65,7 @@ class FrameCodec:
 
     def unpack(self, table: FrameTable, frame_ids: Array) -> Array:
         """The observations [2, n, *shape] that the frame ids [2, n, stack] name."""
-        spaces = self._spaces
+        spaces = self.spaces
         shape = (*frame_ids.shape[:2], *spaces.shape)
         if not self.compresses:
             return table[frame_ids].reshape(shape)
@@ -83,7 +83,7 @@ class FrameCodec:
 
     def _decompress(self, decompressor: zstandard.ZstdDecompressor, blocks: Array) -> Array:
         count = len(blocks) * self.frames_per_block
-        frames = np.empty((count, *self._spaces.frame_shape), self._spaces.dtype)
+        frames = np.empty((count, *self.spaces.frame_shape), self.spaces.dtype)
         reader = decompressor.stream_reader(b"".join(blocks), read_across_frames=True)
         if reader.readinto(frames) != frames.nbytes:
             raise ValueError("A block of frames is shorter than it should be.")

@@ -1,29 +1,45 @@
 """The Q-network: an encoder, a torso and a head."""
 
-from typing import Self
+import math
+from collections.abc import Mapping
+from typing import Self, TypeAlias
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from qfleet.core.encoders import build_encoder
+from qfleet.core.encoders import Encoder, PartsEncoder, build_encoder
+from qfleet.core.factories import is_factory
+from qfleet.core.own_torso import OwnTorso
 from qfleet.core.settings import NetworkSettings
-from qfleet.core.spaces import Spaces
-from qfleet.core.torsos import build_torso, is_convolutional
+from qfleet.core.spaces import MASK, Spaces
+from qfleet.core.torsos import PartsTorso, build_torso
+
+Observations: TypeAlias = Mapping[str, Tensor]  # as `Spaces.split` gives them
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
 class QNetwork(nn.Module):
-    """Observations [n, *shape] to Q-values [n, actions]."""
+    """Observations to Q-values [n, actions]. An action that is masked is worth −∞.
+
+    The values are counted in `value_unit`s, so that they are of one size whatever a task pays.
+    """
+
+    value_unit: Tensor
 
     def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         super().__init__()
-        self._torso_dtype = torch.float32
-        self.encoder = build_encoder(spaces, flat=not is_convolutional(settings))
-        self.torso, features = build_torso(settings, spaces)
+        first, *others = spaces.parts
+        self._torso_dtype, self._only_part = torch.float32, None if others else first.name
+        self.encoder: Encoder | PartsEncoder = (
+            PartsEncoder(spaces.parts, spaces.stack)
+            if others
+            else build_encoder(first, spaces.stack)
+        )
+        self.torso, features = _build_torso(settings, spaces, self.encoder)
         self.head = Head(features, spaces.actions.count, dueling=settings.dueling)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("value_unit", torch.ones(()))
 
     def rounded(self, precision: str) -> Self:
         """Put the torso in this precision. The head stays in fp32: action gaps are too fine."""
@@ -31,17 +47,43 @@ class QNetwork(nn.Module):
         self.torso.to(self._torso_dtype)
         return self
 
-    def forward(self, observations: Tensor) -> Tensor:
-        features = self.torso(self.encoder(observations, self._torso_dtype))
+    def fit(self, observations: Observations, value_unit: float) -> None:
+        self.encoder.fit(self._parts(observations))  # type: ignore[arg-type]
+        self.value_unit.fill_(value_unit)
+
+    def forward(self, observations: Observations) -> Tensor:
+        features = self.torso(self.encoder(self._parts(observations), self._torso_dtype))
         q: Tensor = self.head(features.float())
-        return q
+        return q.where(observations[MASK], -math.inf) if MASK in observations else q
 
     def dump_weights(self) -> bytes:
-        tensors = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
-        return safetensors.torch.save(tensors)
+        return dump_tensors(self.state_dict())
 
     def load_weights(self, data: bytes) -> None:
         self.load_state_dict(safetensors.torch.load(data))
+
+    def _parts(self, observations: Observations) -> Tensor | Observations:
+        return observations[self._only_part] if self._only_part else observations
+
+
+def dump_tensors(tensors: Mapping[str, Tensor]) -> bytes:
+    """As copies: safetensors takes neither channels-last nor the weights that layers share."""
+    plain = {"device": "cpu", "copy": True, "memory_format": torch.contiguous_format}
+    return safetensors.torch.save({name: each.to(**plain) for name, each in tensors.items()})  # type: ignore[call-overload]
+
+
+def _build_torso(
+    settings: NetworkSettings, spaces: Spaces, encoder: Encoder | PartsEncoder
+) -> tuple[nn.Module, int]:
+    torso: nn.Module
+    if is_factory(settings.torso):
+        return (torso := OwnTorso(settings, encoder.shape)), torso.features
+    if isinstance(encoder, PartsEncoder):
+        torso = PartsTorso(settings, spaces.parts, encoder.shape)
+        features = torso.features
+    else:
+        torso, features = build_torso(settings, spaces.parts[0], encoder.shape)
+    return torso.to(memory_format=torch.channels_last), features  # type: ignore[call-overload]
 
 
 class Head(nn.Module):

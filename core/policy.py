@@ -1,56 +1,109 @@
 """The one policy that actors, the evaluator and users all act with."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from qfleet.core.errors import BadInputError
 from qfleet.core.network import QNetwork
+from qfleet.core.observations import MisfitError, check_values, look_up, read_mask, read_part
 from qfleet.core.settings import NetworkSettings
-from qfleet.core.spaces import Array, Spaces
+from qfleet.core.spaces import MASK, Array, Spaces
 
 
 class Policy:
-    """Greedy in a Q-network, on the CPU. It takes observations as the environment gives them."""
+    """Greedy in a Q-network, on the CPU. It takes observations as the environment gives them.
+
+    `mask` is for an environment that gives its action mask apart from the observation. A batch
+    is a list of observations, or arrays with one more axis, as a vector environment gives them.
+    """
 
     def __init__(self, spaces: Spaces, settings: NetworkSettings, precision: str = "fp32") -> None:
         self.spaces = spaces
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
-            self.network = QNetwork(spaces, settings).rounded(precision).requires_grad_(False)
+            self.network = QNetwork(spaces, settings).rounded(precision)
+        self.network.requires_grad_(False).eval()
 
-    def act(self, observation: ArrayLike) -> int:
-        """The best action for one observation, as the environment accepts it."""
-        return int(self.act_batch(np.asarray(observation)[np.newaxis])[0])
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The best action, as the environment accepts it: an int, or for several axes an array."""
+        action = self._best(self._read(observation, mask, ()))[0]
+        return action if action.ndim else int(action)
 
-    def q_values(self, observation: ArrayLike) -> Array:
-        """One value per action, in the order of the actions."""
-        q: Array = self.q_values_batch(np.asarray(observation)[np.newaxis])[0]
+    def act_batch(self, observations: Any, masks: Any = None) -> Array:
+        return self._best(self._read_batch(observations, masks))
+
+    def q_values(self, observation: Any, mask: Any = None) -> Array:
+        """A value for each action in `spaces.actions.table`: −∞ for one that is masked."""
+        q: Array = self._values(self._read(observation, mask, ()))[0]
         return q
 
-    def act_batch(self, observations: ArrayLike) -> Array:
-        actions: Array = self.q_values_batch(observations).argmax(axis=1)
-        return actions + self.spaces.actions.start
+    def q_values_batch(self, observations: Any, masks: Any = None) -> Array:
+        return self._values(self._read_batch(observations, masks))
 
-    def q_values_batch(self, observations: ArrayLike) -> Array:
-        """[n, actions] for observations [n, *shape]."""
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Array, None]:
+        """As in Stable-Baselines3, for one observation or a batch. It is always greedy."""
+        if self._leading(observation):
+            return self.act_batch(observation, action_masks), None
+        return np.asarray(self.act(observation, action_masks)), None
+
+    def q_values_packed(self, observations: Array) -> Array:
+        """For observations as they travel inside a run, which have been checked."""
+        return self._values(self.spaces.split(observations))
+
+    def _values(self, arrays: dict[str, Array]) -> Array:
         with torch.inference_mode():
-            q: Array = self.network(torch.from_numpy(self._checked(observations))).numpy()
-        return q
+            q = self.network({name: torch.from_numpy(each) for name, each in arrays.items()})
+        values: Array = q.numpy() * self.network.value_unit.item()
+        return values
 
-    def _checked(self, observations: ArrayLike) -> Array:
-        batch, spaces = np.asarray(observations), self.spaces
-        if batch.ndim == 0 or batch.shape[1:] != spaces.shape:
+    def _best(self, arrays: dict[str, Array]) -> Array:
+        if self.spaces.masked and MASK not in arrays:
             raise BadInputError(
-                f"This policy takes observations of shape {spaces.shape}, not {batch.shape[1:]}. "
-                "`act` and `q_values` take one; `act_batch` and `q_values_batch` take several."
+                "This policy was trained with action masks, and without one it could choose an "
+                f'action that is not allowed.\nPass it: policy.act(observation, info["{MASK}"]).'
             )
-        if batch.dtype.kind == "f" and np.dtype(spaces.dtype).kind != "f":
+        actions: Array = self.spaces.actions.table[self._values(arrays).argmax(axis=1)]
+        return actions
+
+    def _leading(self, observation: Any) -> tuple[int, ...]:
+        """The axes of a batch, before those of one observation."""
+        part = self.spaces.parts[0]
+        shape = np.shape(look_up(observation, part.keys))
+        return shape[:1] if len(shape) > len(self.spaces.stack_shape) + len(part.shape) else ()
+
+    def _read_batch(self, observations: Any, masks: Any) -> dict[str, Array]:
+        if isinstance(observations, list) and observations:
+            pairs = zip(
+                observations, [None] * len(observations) if masks is None else masks, strict=True
+            )
+            each = [self._read(observation, mask, ()) for observation, mask in pairs]
+            return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+        return self._read(observations, masks, self._leading(observations) or (1,))
+
+    def _read(self, observation: Any, mask: Any, batch: tuple[int, ...]) -> dict[str, Array]:
+        """Always with the axis of a batch, and in memory of its own."""
+        spaces, leading = self.spaces, (*batch, *self.spaces.stack_shape)
+        try:
+            arrays = {part.name: read_part(part, observation, leading) for part in spaces.parts}
+            check_values(spaces, arrays)
+            if mask is not None:
+                arrays[MASK] = read_mask(spaces.actions, mask, batch)
+            elif spaces.mask_keys:
+                masks = read_mask(spaces.actions, look_up(observation, spaces.mask_keys), leading)
+                arrays[MASK] = masks[..., -1, :] if spaces.stack > 1 else masks
+            if MASK in arrays and not arrays[MASK].any(axis=-1).all():
+                raise MisfitError(f"an {MASK} that allows no action")
+        except MisfitError as error:
             raise BadInputError(
-                f"This policy takes {spaces.dtype} observations, not {batch.dtype}. "
-                "Pass them as the environment gives them: the policy does its own scaling."
-            )
-        if spaces.states:
-            first, end = spaces.states.start, spaces.states.start + spaces.states.count
-            if ((batch < first) | (batch >= end)).any():
-                raise BadInputError(f"This policy's states go from {first} to {end - 1}.")
-        return np.require(batch, spaces.dtype, ["C_CONTIGUOUS", "WRITEABLE"])
+                f"This policy was given {error}.\nIt takes {spaces}, unscaled. `act` and "
+                "`q_values` take one observation; `act_batch` and `q_values_batch` take several."
+            ) from None
+        return {name: (each if batch else each[None]).copy() for name, each in arrays.items()}

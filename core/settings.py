@@ -1,14 +1,25 @@
 """Every setting, with its type and range. A part takes its own section, never the whole.
 
 The values here are the defaults for vector observations. `qfleet.config` lays the recipe for
-images, the hardware's plan and the user's choices over them.
+other tasks, the hardware's plan and the user's choices over them.
 """
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from qfleet.core.units import AnyCase, Count, Fraction, MirrorUrl, Positive, Real, Seconds, Whole
+from qfleet.core.factories import is_factory
+from qfleet.core.units import (
+    AnyCase,
+    Count,
+    Fraction,
+    MirrorUrl,
+    Positive,
+    Real,
+    Seconds,
+    Whole,
+    built_in_or_factory,
+)
 
 
 class Section(BaseModel):
@@ -19,28 +30,38 @@ class EnvSettings(Section):
     id: str = ""
     kwargs: dict[str, Any] = {}
     clip_rewards: bool = False  # to ±1, for training only
+    frame_stack: Annotated[Count, Field(le=64)] | None = None  # unset: 1, or for Atari 4
+    max_episode_steps: Count | None = None  # unset: the environment's own limit
+    max_instances: Count | None = None  # that may be open at once, over the whole run
+    threads: bool | None = None  # a thread for each instance; unset: if they mostly wait
+    check_bounds: bool = True  # of a Box, in the probe
     sticky_actions: Fraction | None = None  # Atari only
     life_ends_return: bool | None = None  # Atari only: for training; the game goes on
 
 
 class NetworkSettings(Section):
-    torso: Annotated[Literal["auto", "nature", "small", "mlp", "linear"], AnyCase] = "auto"
+    torso: Annotated[
+        str, built_in_or_factory("auto", "nature", "small", "grid", "mlp", "linear")
+    ] = "auto"
+    kwargs: dict[str, Any] = {}  # for a factory
     dueling: bool = True
     mlp_units: Annotated[Count, Field(le=16_384)] = 128
 
 
 class AlgorithmSettings(Section):
-    gamma: Fraction = 0.99
+    gamma: Fraction = 0.995
     n_step: Annotated[Count, Field(le=100)] = 5
-    double: bool = True
+    double: bool = False
+    loss: Annotated[str, built_in_or_factory("squared", "huber")] = "squared"
     stop_at_exploration: bool = True  # an n-step return ends before an exploratory action
 
 
 class ExplorationSettings(Section):
     rule: Annotated[Literal["decay", "ladder"], AnyCase] = "decay"
     epsilon_start: Fraction = 1.0
-    epsilon_end: Fraction = 0.02
-    decay_steps: Count = 20_000
+    epsilon_end: Fraction = 0.03
+    decay_steps: Count = 50_000
+    longest_repeat_steps: Annotated[Count, Field(le=100_000)] = 32  # of one random action
     ladder_base: Fraction = 0.4
     ladder_exponent: Positive = 7.0
 
@@ -53,12 +74,14 @@ class LearnerSettings(Section):
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
     learning_rate: Positive = 1e-3
-    learning_rate_end_share: Fraction = 1.0  # of the first, reached in a straight line
-    learning_rate_decay_updates: Count = 20_000
+    learning_rate_end_share: Fraction = 0.1  # what finds a way to play is too coarse to refine it
+    learning_rate_decay_updates: Count = 25_000
+    warm_start: str | None = None  # a run, or a policy's file
+    value_unit: Positive | None = None  # unset: from the warm-up's rewards
     adam_epsilon: Positive = 1e-5
     max_gradient_norm: Positive = 10.0
     target_sync_updates: Count = 50
-    target_tau: Annotated[Fraction, Field(gt=0)] = 1.0  # below 1: Polyak averaging
+    target_tau: Annotated[Fraction, Field(gt=0)] = 0.02  # an average plays far better than any one
     broadcast: Annotated[Literal["target", "online"], AnyCase] = "target"
 
 
@@ -76,6 +99,12 @@ class EvalSettings(Section):
     episodes: Annotated[Count, Field(le=1_000_000)] = 10
     epsilon: Fraction = 0.0
     max_episode_steps: Count = 10_000
+    confirming_steps: Whole = 0  # that weights which may be the best go on to play
+    envs: Annotated[Count, Field(le=4096)] = 10  # at most
+
+    @property
+    def instances(self) -> int:
+        return min(self.envs, self.episodes)
 
 
 class FleetSettings(Section):
@@ -119,6 +148,12 @@ class Settings(Section):
     fleet: FleetSettings = FleetSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     monitor: MonitorSettings = MonitorSettings()
+
+    @property
+    def factories(self) -> dict[str, str]:
+        """The settings, other than the environment, that name a user's code."""
+        named = {"network.torso": self.network.torso}
+        return {key: name for key, name in named.items() if is_factory(name)}
 
     @property
     def horizon(self) -> float:

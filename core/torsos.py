@@ -1,36 +1,55 @@
-"""Torsos: from a normalised observation to a vector of features."""
+"""Torsos: from normalised observations to a vector of features."""
 
 import math
+from collections.abc import Mapping
+from typing import TypeAlias
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from qfleet.core.settings import NetworkSettings
-from qfleet.core.spaces import Spaces
+from qfleet.core.spaces import Part
+
+Shape: TypeAlias = tuple[int, ...]
 
 # Channels, kernel and stride of each convolution.
 _CONVOLUTIONS = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
     "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al. 2013
+    "grid": ((16, 3, 1),),  # Young and Tian 2019
 }
 
 
-def is_convolutional(settings: NetworkSettings) -> bool:
-    return settings.torso in _CONVOLUTIONS
+def picture_kind(settings: NetworkSettings) -> str | None:
+    """What the torso's convolutions are for, if it has any."""
+    if settings.torso not in _CONVOLUTIONS:
+        return None
+    return "grid" if settings.torso == "grid" else "image"
 
 
-def build_torso(settings: NetworkSettings, spaces: Spaces) -> tuple[nn.Module, int]:
-    """The torso, and how many features it gives."""
-    if is_convolutional(settings):
-        pixels = _Convolutions(spaces, _CONVOLUTIONS[settings.torso])
-        if settings.torso == "nature":
-            return nn.Sequential(pixels, nn.Linear(pixels.features, 512), nn.ReLU(True)), 512
-        return nn.Sequential(pixels, *_normed_layer(pixels.features, 256)), 256
-    inputs = spaces.states.count if spaces.states else math.prod(spaces.shape)
+def build_torso(settings: NetworkSettings, part: Part, shape: Shape) -> tuple[nn.Module, int]:
+    """The torso for one encoded part of this shape, and how many features it gives."""
+    if not _is_convolved(settings, part):
+        return _dense(settings, math.prod(shape))
+    if part.kind == "grid" or settings.torso == "grid":
+        cells, units = _Convolutions(shape, _CONVOLUTIONS["grid"]), settings.mlp_units
+        return nn.Sequential(cells, *_normed_layer(cells.features, units)), units
+    pixels = _Convolutions(shape, _CONVOLUTIONS[settings.torso])
+    if settings.torso == "nature":
+        return nn.Sequential(pixels, nn.Linear(pixels.features, 512), nn.ReLU(True)), 512
+    return nn.Sequential(pixels, *_normed_layer(pixels.features, 256)), 256
+
+
+def _is_convolved(settings: NetworkSettings, part: Part) -> bool:
+    return bool(part.layout and picture_kind(settings))
+
+
+def _dense(settings: NetworkSettings, inputs: int) -> tuple[nn.Module, int]:
     if settings.torso == "linear":
-        return nn.Identity(), inputs
+        return _Flat(), inputs
     units = settings.mlp_units
-    return nn.Sequential(*_normed_layer(inputs, units), *_normed_layer(units, units)), units
+    return _Flat(*_normed_layer(inputs, units), *_normed_layer(units, units)), units
 
 
 def _normed_layer(inputs: int, units: int) -> list[nn.Module]:
@@ -38,12 +57,46 @@ def _normed_layer(inputs: int, units: int) -> list[nn.Module]:
     return [nn.Linear(inputs, units), nn.LayerNorm(units), nn.ReLU(True)]
 
 
+class _Flat(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:  # noqa: A002
+        features: Tensor = super().forward(input.flatten(1))  # type: ignore[no-untyped-call]
+        return features
+
+
+class PartsTorso(nn.Module):
+    """The parts that are not pictures share a torso. Each picture has its own, and then one more
+    layer joins them, so that a few numbers are not lost among many pixels."""
+
+    def __init__(
+        self, settings: NetworkSettings, parts: tuple[Part, ...], shapes: Mapping[str, Shape]
+    ) -> None:
+        super().__init__()
+        pictures = [part for part in parts if _is_convolved(settings, part)]
+        self._pictures = [part.name for part in pictures]
+        self._others = [part.name for part in parts if part not in pictures]
+        built = [build_torso(settings, part, shapes[part.name]) for part in pictures]
+        if self._others:
+            built.append(_dense(settings, sum(math.prod(shapes[name]) for name in self._others)))
+        self.branches = nn.ModuleList(branch for branch, _ in built)
+        inputs = sum(features for _, features in built)
+        self.features = max(features for _, features in built)
+        self.joint = nn.Sequential(*(_normed_layer(inputs, self.features) if pictures else []))
+
+    def forward(self, parts: Mapping[str, Tensor]) -> Tensor:
+        inputs = [parts[name] for name in self._pictures]
+        if self._others:
+            inputs.append(torch.cat([parts[name].flatten(1) for name in self._others], dim=1))
+        outputs = [branch(each) for branch, each in zip(self.branches, inputs, strict=True)]
+        features: Tensor = self.joint(torch.cat(outputs, dim=1))
+        return features
+
+
 class _Convolutions(nn.Sequential):
     """[n, height, width, channels] to [n, features]."""
 
-    def __init__(self, spaces: Spaces, layers: tuple[tuple[int, int, int], ...]) -> None:
+    def __init__(self, shape: Shape, layers: tuple[tuple[int, int, int], ...]) -> None:
         super().__init__()
-        height, width, channels = spaces.image_shape
+        height, width, channels = shape
         for outputs, kernel, stride in layers:
             self.append(Convolution(channels, outputs, kernel, stride))
             height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
@@ -68,7 +121,7 @@ class Convolution(nn.Conv2d):
 
 def _fold_columns(images: Tensor, columns: int) -> Tensor:
     """[n, h, w, c] as [n, columns · c, h, w / columns], with channels still last in memory."""
-    count, height, width, channels = images.shape
+    _, height, width, channels = images.shape
     if spare := width % columns:  # no window reaches these
         images = images[:, :, :-spare]
-    return images.reshape(count, height, -1, columns * channels).permute(0, 3, 1, 2)
+    return images.reshape(-1, height, width // columns, columns * channels).permute(0, 3, 1, 2)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from qfleet.core import factories
 from qfleet.core.errors import BadInputError
 
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*([a-z]*)")
@@ -49,6 +50,18 @@ def _mirror_url(url: str) -> str:
 
 def _lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def built_in_or_factory(*names: str) -> BeforeValidator:
+    def read(value: object) -> object:
+        if isinstance(value, str) and factories.is_factory(value):
+            return factories.absolute(value)
+        if (name := _lower_case(value)) not in names:
+            listed = ", ".join(map(repr, names))
+            raise ValueError(f"should be {listed} or a factory, such as file.py:make")
+        return name
+
+    return BeforeValidator(read)
 
 
 MirrorUrl = Annotated[str, Field(min_length=1), AfterValidator(_mirror_url)]

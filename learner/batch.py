@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from qfleet.core.network import Observations
+
 
 @dataclass(frozen=True)
 class Batch:
     """Transitions (s, a, R, discount, s'). Observations keep the environment's own dtype."""
 
-    observation: Tensor
+    observation: Observations
     action: Tensor
-    reward: Tensor  # over up to n steps
+    reward: Tensor  # over up to n steps, in the network's value unit
     discount: Tensor  # γ to the number of those steps, or 0 after termination
-    next_observation: Tensor
+    next_observation: Observations
     weight: Tensor  # for importance sampling

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from qfleet.core.experience import Sample
 from qfleet.core.frames import FrameCodec
+from qfleet.core.network import Observations
 from qfleet.core.protocols import Pending, ReplayReader
 from qfleet.core.settings import LearnerSettings
 from qfleet.core.spaces import Array
@@ -26,6 +27,7 @@ class Feed:
     ) -> None:
         self._replay, self._codec = replay, codec
         self._settings, self._device = settings, device
+        self.value_unit = 1.0
         self._in_flight: Pending[list[Sample]] | None = None
         self._arrived: deque[Sample] = deque()
         self._served_keys: list[Array] = []
@@ -52,19 +54,19 @@ class Feed:
         """For the batch last served. It stays on the device until it can ride on a fetch."""
         self._priorities.append(priority)
 
-    def observations(self, count: int) -> Tensor:
-        """Some observations to look at. They do not count as samples."""
+    def look(self, count: int) -> Sample:
+        """Some transitions to look at. They do not count as samples."""
         [sample] = self._replay.sample(1, count).result()
-        return self.to_device(sample).observation
+        return sample
 
     def to_device(self, sample: Sample) -> Batch:
-        stacks = self._move(self._codec.unpack(sample.frames, sample.frame_ids))
+        before, after = self._codec.unpack(sample.frames, sample.frame_ids)
         return Batch(
-            observation=stacks[0],
+            observation=self._move_parts(before),
             action=self._move(sample.action).long(),
-            reward=self._move(sample.reward),
+            reward=self._move(sample.reward / self.value_unit),
             discount=self._move(sample.discount),
-            next_observation=stacks[1],
+            next_observation=self._move_parts(after),
             weight=self._move(sample.weight),
         )
 
@@ -77,6 +79,10 @@ class Feed:
             self._served_keys, self._priorities = [], []
         batches = min(batches_owed, self._settings.batches_per_fetch)
         return self._replay.sample(batches, self._settings.batch_size, errors)
+
+    def _move_parts(self, observations: Array) -> Observations:
+        parts = self._codec.spaces.split(observations)
+        return {name: self._move(array) for name, array in parts.items()}
 
     def _move(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -9,7 +9,7 @@ from torch import Tensor
 from qfleet.core.experience import Sample
 from qfleet.learner.batch import Batch
 from qfleet.learner.losses import Loss
-from qfleet.learner.precision import MixedNetwork
+from qfleet.learner.precision import MixedNetwork, trainable
 
 
 class Gradients:
@@ -25,8 +25,8 @@ class Gradients:
         loss: Callable[[Batch], Loss],
         slices: int,
     ) -> None:
-        self._exact = list(network.exact.parameters())
-        self._working = list(network.working.parameters())
+        self._exact = trainable(network.exact)
+        self._working = trainable(network.working)
         self._to_device, self._loss = to_device, loss
         self._slices = slices
         self._pool = ThreadPoolExecutor(
@@ -59,7 +59,11 @@ class Gradients:
         loss = self._loss(batch)
         share = (loss.per_sample * batch.weight).sum() / size
         figures = {name: value * (len(part.keys) / size) for name, value in loss.figures.items()}
-        pairs = zip(self._exact, torch.autograd.grad(share, self._working), strict=True)
+        pairs = zip(
+            self._exact,
+            torch.autograd.grad(share, self._working, materialize_grads=True),
+            strict=True,
+        )
         # In fp32, and in each parameter's own memory order, which a fused optimiser counts on.
         gradients = [torch.empty_like(exact).copy_(gradient) for exact, gradient in pairs]
         return gradients, loss.priority, {"loss": share.detach(), **figures}

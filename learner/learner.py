@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,19 +13,28 @@ from qfleet.core.experience import Sample
 from qfleet.core.network import QNetwork
 from qfleet.core.protocols import Limiter
 from qfleet.core.settings import LearnerSettings
+from qfleet.core.spaces import Array
 from qfleet.learner.feed import Feed
 from qfleet.learner.gradients import Gradients
 from qfleet.learner.losses import LossFunction
-from qfleet.learner.precision import MixedNetwork
+from qfleet.learner.precision import MixedNetwork, trainable
 from qfleet.learner.state import dump_state, load_state
 from qfleet.learner.target import TargetNetwork
 
 _NORMALIZING_OBSERVATIONS = 1024
+_USUAL_UNITS = (0.25, 4.0)  # rewards of these sizes are left as they are
 
 
 def learning_rate(settings: LearnerSettings, updates: int) -> float:
     done = min(updates / settings.learning_rate_decay_updates, 1.0)
     return settings.learning_rate * (1 - done + done * settings.learning_rate_end_share)
+
+
+def value_unit(rewards: Array) -> float:
+    """About the size of a reward, as a power of two. It is below 1 only if all of them are."""
+    sizes = np.abs(rewards[rewards != 0])
+    size = min(max(sizes.mean(), 1), sizes.max()) if len(sizes) else 1
+    return 1.0 if _USUAL_UNITS[0] <= size <= _USUAL_UNITS[1] else 2.0 ** round(math.log2(size))
 
 
 class Learner:
@@ -47,7 +57,7 @@ class Learner:
         self._target = TargetNetwork(
             online, settings.precision, settings.target_sync_updates, settings.target_tau
         )
-        self._parameters: list[Tensor] = list(online.parameters())
+        self._parameters = trainable(online)
         self._gradients = Gradients(
             self._online,
             feed.to_device,
@@ -66,7 +76,8 @@ class Learner:
         self._incarnation = first.incarnation
         self._updates, self._samples = first.counts.updates, first.counts.samples
         self._published = self._states_posted = self._fleet_steps = 0
-        self._is_fitted = bool(self._updates)
+        self._is_fitted = bool(self._updates or settings.warm_start)
+        feed.value_unit = float(online.value_unit)
         self._figures: dict[str, Tensor] = {}  # on the device: reading one would wait for it
 
     def step(self) -> Activity:
@@ -99,7 +110,9 @@ class Learner:
         view = self._heartbeat.check_in(counts, figures)
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop:
-            self._publish(self._online.exact, last=True)
+            # A hard copy is only older than the online network, but an average plays better.
+            averages = self._settings.target_tau < 1
+            self._publish(self._broadcast if averages else self._online.exact, last=True)
             self._post_state()
             return Activity.DONE
         if view.orders.states_asked > self._states_posted:
@@ -107,15 +120,20 @@ class Learner:
             self._states_posted = view.orders.states_asked
         owed = self._limiter.updates_earned(view.totals, view.orders) - self._updates
         if owed > 0 and not self._is_fitted:
-            self._online.exact.encoder.fit(self._feed.observations(_NORMALIZING_OBSERVATIONS))
-            self._online.refresh()
-            self._target.copy_online()
-            self._is_fitted = True
+            self._fit()
         if self._is_fitted and not (self._published and view.weights_version):
             self._publish(self._broadcast)  # the first version, or the board has lost its own
         with self._heartbeat.timing("replay_seconds"):
             self._feed.advance(owed)
         return Activity.WAITING if self._feed.drained else Activity.WORKING
+
+    def _fit(self) -> None:
+        sample = self._feed.look(_NORMALIZING_OBSERVATIONS)
+        unit = self._feed.value_unit = self._settings.value_unit or value_unit(sample.reward)
+        self._online.exact.fit(self._feed.to_device(sample).observation, unit)
+        self._online.refresh()
+        self._target.copy_online()
+        self._is_fitted = True
 
     def _post_state(self) -> None:
         data = dump_state(self._online.exact, self._target.exact, self._optimizer)
@@ -123,6 +141,8 @@ class Learner:
 
     def _checked_figures(self) -> dict[str, float]:
         figures = {name: float(value) for name, value in self._figures.items()}
+        if "q_mean" in figures:
+            figures["q_mean"] *= self._feed.value_unit
         if not all(map(math.isfinite, figures.values())):
             raise FloatingPointError(
                 f"Learning diverged by update {self._updates}: {figures}. "

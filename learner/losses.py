@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
+from torch.nn.functional import huber_loss, mse_loss
 
+from qfleet.core.network import Observations
 from qfleet.core.settings import AlgorithmSettings
 from qfleet.learner.batch import Batch
 
-QFunction = Callable[[Tensor], Tensor]
+QFunction = Callable[[Observations], Tensor]
 
 
 class Loss(NamedTuple):
@@ -31,14 +32,16 @@ def q_learning_target(batch: Batch, next_q: Tensor, next_q_chooser: Tensor) -> T
 def dqn_loss(
     batch: Batch, online: QFunction, target: QFunction, *, settings: AlgorithmSettings
 ) -> Loss:
-    """Huber loss on the TD error. In double Q-learning the online network chooses a*."""
+    """A loss on the TD error. In double Q-learning the online network chooses a*."""
     with torch.no_grad():
         next_q = target(batch.next_observation)
         chooser = online(batch.next_observation) if settings.double else next_q
         wanted = q_learning_target(batch, next_q, chooser)
     q = online(batch.observation).gather(1, batch.action.unsqueeze(1)).squeeze(1)
     return Loss(
-        per_sample=huber_loss(q, wanted, reduction="none"),
+        per_sample=huber_loss(q, wanted, reduction="none")
+        if settings.loss == "huber"
+        else mse_loss(q, wanted, reduction="none") / 2,
         priority=(wanted - q.detach()).abs(),
         figures={"q_mean": q.detach().mean()},
     )

@@ -7,6 +7,11 @@ import torch
 from qfleet.core.network import QNetwork
 
 
+def trainable(network: QNetwork) -> list[torch.Tensor]:
+    """A user's torso may have layers that are frozen."""
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
 class MixedNetwork:
     """Unlike autocast, it rounds the weights when they change, not at every pass."""
 

@@ -3,7 +3,7 @@
 import safetensors.torch
 import torch
 
-from qfleet.core.network import QNetwork
+from qfleet.core.network import QNetwork, dump_tensors
 
 
 def dump_state(online: QNetwork, target: QNetwork, optimizer: torch.optim.Optimizer) -> bytes:
@@ -12,7 +12,7 @@ def dump_state(online: QNetwork, target: QNetwork, optimizer: torch.optim.Optimi
     for name, parameter in online.named_parameters():
         own = optimizer.state.get(parameter, {})
         tensors |= {f"optimizer/{name}/{part}": value for part, value in own.items()}
-    return safetensors.torch.save({k: value.cpu().contiguous() for k, value in tensors.items()})
+    return dump_tensors(tensors)
 
 
 def load_state(
@@ -23,8 +23,9 @@ def load_state(
     def under(prefix: str) -> dict[str, torch.Tensor]:
         return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
-    online.load_state_dict(under("online/"))
-    target.load_state_dict(under("target/"))
+    of_format_1 = {"value_unit": torch.ones(())}
+    online.load_state_dict(of_format_1 | under("online/"))
+    target.load_state_dict(of_format_1 | under("target/"))
     for name, parameter in online.named_parameters():
         for part, value in under(f"optimizer/{name}/").items():
             # A fused optimiser counts on moments that have their parameter's memory order.

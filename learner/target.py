@@ -12,10 +12,14 @@ class TargetNetwork(MixedNetwork):
     """With τ = 1, a copy every `period` updates. Below 1, Polyak averaging at every update."""
 
     def __init__(self, online: QNetwork, precision: str, period: int, tau: float) -> None:
-        super().__init__(copy.deepcopy(online).requires_grad_(False), precision)
+        super().__init__(copy.deepcopy(online).requires_grad_(False).eval(), precision)
         self._online = online
         self._period = period
         self._tau = tau
+        self._weights = list(zip(self.exact.parameters(), online.parameters(), strict=True))
+        self._statistics = list(
+            zip(self.exact.torso.buffers(), online.torso.buffers(), strict=True)
+        )
 
     def copy_online(self) -> None:
         self.exact.load_state_dict(self._online.state_dict())
@@ -26,9 +30,10 @@ class TargetNetwork(MixedNetwork):
         due = updates % self._period == 0
         if self._tau < 1:
             with torch.no_grad():
-                pairs = zip(self.exact.parameters(), self._online.parameters(), strict=True)
-                for own, online in pairs:
+                for own, online in self._weights:
                     own.lerp_(online, self._tau)
+                for statistic, latest in self._statistics:
+                    statistic.copy_(latest)
             self.refresh()
         elif due:
             self.copy_online()

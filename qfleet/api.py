@@ -1,34 +1,27 @@
-"""The Python interface."""
+"""Training from Python."""
 
 import os
-import shlex
 import signal
 import time
 from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any
 
-from qfleet import starting
-from qfleet.actors.arena import Arena
-from qfleet.actors.tasks import find_task, names_code
-from qfleet.config.choices import flatten, from_options, validate
-from qfleet.core.errors import BadInputError
-from qfleet.core.policy import Policy
-from qfleet.core.policy_file import read_policy
-from qfleet.core.seeds import stream
-from qfleet.launch import Place, Run
-from qfleet.run_files import find_policy
+import gymnasium
+import torch
 
-__all__ = ["Policy", "Run", "Scores", "evaluate", "load", "resume", "train"]
+from qfleet import starting
+from qfleet.callback import CallbackFunction
+from qfleet.config.choices import Choices, flatten, from_options
+from qfleet.core.errors import BadInputError
+from qfleet.core.factories import Factory, name_of
+from qfleet.launch import Caller, Place, Run
 
 _now = time.monotonic  # `train` has an argument called time
 
 
 def train(
-    target: str | os.PathLike[str],
+    target: str | os.PathLike[str] | Factory,
     *,
     steps: int | float | str | None = None,
     updates: int | float | str | None = None,
@@ -45,20 +38,25 @@ def train(
     resume: bool = False,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    callback: CallbackFunction | None = None,
     quiet: bool = False,
 ) -> Run:
     """Train until the first limit is reached. The arguments are those of `qfleet train`.
 
-    `settings` takes dotted keys, nested tables or both. Ctrl-C and SIGTERM first end the run with
-    a checkpoint, and then take their usual course.
+    `target` may also be any callable that makes an environment. `settings` takes dotted keys,
+    nested tables or both. `callback` gets a Summary every 2 s and at the end, and stops the run by
+    returning True. Ctrl-C, SIGTERM and an error in the callback first end the run with a
+    checkpoint, and then take their usual course.
 
     Raises:
         BadInputError: before anything is started or written.
         RunFailedError: if a role keeps failing.
     """
-    started_at = _now()
-    if not isinstance(target, str | os.PathLike):
-        raise BadInputError(f"The target must be a name or a .toml file, not {target!r:.80}.")
+    caller = _caller(quiet, callback)
+    if not isinstance(name := _as_text(target), str):
+        raise BadInputError(
+            f"The target is a name, a .toml file or a callable, not {target!r:.80}."
+        )
     options = from_options(
         steps=steps,
         updates=updates,
@@ -70,10 +68,8 @@ def train(
         seed=seed,
     )
     place = Place(None if run_dir is None else Path(run_dir), redis, monitor, address, nodes)
-    choices = flatten(settings or {}) | options
-    return _passing_on_signal(
-        starting.train(os.fspath(target), choices, place, started_at, resume=resume, quiet=quiet)
-    )
+    choices = _choices(settings) | options
+    return _passing_on_signal(starting.train(name, choices, place, caller, resume=resume))
 
 
 def resume(
@@ -93,21 +89,20 @@ def resume(
     run_dir: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     trust_code: bool = False,
+    callback: CallbackFunction | None = None,
     quiet: bool = False,
 ) -> Run:
     """Go on with a run from its last checkpoint. `run` is its directory, or its mirror's URL.
 
     The arguments are those of `qfleet resume`, and the rest is as for `train`.
     """
-    started_at = _now()
+    caller = _caller(quiet, callback)
     limits = from_options(steps=steps, updates=updates, time=time, score=score)
     sizes = from_options(actors=actors, shards=shards, device=device)
     place = Place(None if run_dir is None else Path(run_dir), redis, monitor, address, nodes)
-    choices = flatten(settings or {}) | limits | sizes
+    choices = _choices(settings) | limits | sizes
     return _passing_on_signal(
-        starting.resume(
-            os.fspath(run), choices, place, started_at, trust_code=trust_code, quiet=quiet
-        )
+        starting.resume(os.fspath(run), choices, place, caller, trust_code=trust_code)
     )
 
 
@@ -117,50 +112,30 @@ def _passing_on_signal(run: Run) -> Run:
     return run
 
 
-def load(run: str | os.PathLike[str], *, latest: bool = False) -> Policy:
-    """The best policy of a run, or its last. `run` is its directory, or a policy's file.
-
-    It starts no Ray, needs no GPU, and runs none of the environment's code.
-    """
-    return read_policy(find_policy(Path(run), latest=latest))[0]
-
-
-@dataclass(frozen=True)
-class Scores:
-    episodes: int
-    return_mean: float
-    return_std: float
-    returns: list[float]
-    cut_short: int  # how many episodes hit eval.max_episode_steps
-
-
-def evaluate(
-    run: str | os.PathLike[str],
-    *,
-    episodes: int | str = 30,
-    seed: int | str = 0,
-    latest: bool = False,
-    trust_code: bool = False,
-) -> Scores:
-    """Play episodes that the run has never seen, under its own evaluation settings."""
-    asked = validate({"eval.episodes": episodes, "seed": seed})
-    policy, card = read_policy(find_policy(Path(run), latest=latest))
-    if names_code(card.env.id) and not trust_code:
-        command = ["qfleet", "eval", os.fspath(run), *["--latest"] * latest, "--trust-code"]
+def _choices(settings: Mapping[str, Any] | None) -> Choices:
+    """Settings are stored as text, so callables and paths get their names."""
+    if not isinstance(settings, Mapping | None):
         raise BadInputError(
-            f"This run names code to import: {card.env.id!r}. If you trust it, run\n"
-            f"  {shlex.join(command)}\nor pass trust_code=True in Python."
+            f'settings is a dictionary, such as {{"seed": 1}}, not {settings!r:.80}.'
         )
-    task = find_task(card.env)
-    if task.spaces != card.spaces:
+    return {
+        key: value if ".kwargs." in key else _as_text(value)
+        for key, value in flatten(settings or {}).items()
+    }
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, gymnasium.Env | gymnasium.vector.VectorEnv | torch.nn.Module):
         raise BadInputError(
-            f"{task.name} has changed since this policy was trained.\n"
-            f"Then: {card.spaces}\nNow: {task.spaces}"
+            f"Each process needs its own {type(value).__name__}, and this is one instance.\n"
+            "Pass a function or a class that makes one: `lambda: make_mine()`."
         )
-    protocol = card.eval.model_copy(update={"episodes": asked.eval.episodes})
-    with closing(Arena(task, protocol)) as arena:
-        played = arena.play(policy, protocol.episodes, stream(asked.seed, "fresh episodes"))
-    assert played is not None
-    returns = [episode.score for episode in played]
-    cut_short = sum(episode.cut_short for episode in played)
-    return Scores(len(returns), fmean(returns), pstdev(returns), returns, cut_short)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return name_of(value) if callable(value) else value
+
+
+def _caller(quiet: bool, callback: CallbackFunction | None) -> Caller:
+    if not (callback is None or callable(callback)):
+        raise BadInputError(f"callback is one function of a Summary, not {callback!r:.80}.")
+    return Caller(_now(), quiet, callback)

@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,7 +37,9 @@ def _option(metavar: str, text: str, *names: str, **extra: Any) -> Any:
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="TARGET", help="An Atari game (pong), a Gymnasium id (CartPole-v1) or a .toml file."
+        metavar="TARGET",
+        help="An Atari game (pong), a Gymnasium id (CartPole-v1), a factory (envs/maze.py:make) "
+        "or a .toml file.",
     ),
 ]
 Assignments = Annotated[
@@ -58,6 +61,12 @@ LiveRun = Annotated[Path, typer.Argument(metavar="RUN", help="The directory of a
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Import the code that the run names.")
 ]
+StoredRun = Annotated[Path, typer.Argument(metavar="RUN", help="A run directory or a policy file.")]
+Episodes = Annotated[str, _option("N", "How many episodes.")]
+EpisodeSeed = Annotated[str, _option("N", "Which episodes.")]
+Latest = Annotated[bool, typer.Option("--latest", help="The last weights, and not the best.")]
+OtherEnv = Annotated[str | None, _option("TARGET", "In place of the run's, which may have moved.")]
+OtherTorso = Annotated[str | None, _option("FACTORY", "Likewise, for a torso of your own.")]
 
 
 @app.command()
@@ -84,14 +93,14 @@ def train(
     """Train an agent. The first limit that is reached ends the run."""
     started_at = time.monotonic()
     from qfleet import starting
-    from qfleet.launch import Place
+    from qfleet.launch import Caller, Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(
         assignments, **limits, actors=actors, shards=shards, device=device, seed=seed
     )
     place = Place(run_dir, redis, monitor, address, nodes)
-    _conclude(starting.train(target, choices, place, started_at, resume=resume, quiet=False))
+    _conclude(starting.train(target, choices, place, Caller(started_at), resume=resume))
 
 
 @app.command()
@@ -115,12 +124,12 @@ def resume(
     """Go on with a run from its last checkpoint."""
     started_at = time.monotonic()
     from qfleet import starting
-    from qfleet.launch import Place
+    from qfleet.launch import Caller, Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(assignments, **limits, actors=actors, shards=shards, device=device)
     place = Place(run_dir, redis, monitor, address, nodes)
-    _conclude(starting.resume(run, choices, place, started_at, trust_code=trust_code, quiet=False))
+    _conclude(starting.resume(run, choices, place, Caller(started_at), trust_code=trust_code))
 
 
 def _choices(assignments: list[str] | None, **options: str | None) -> dict[str, Any]:
@@ -134,7 +143,7 @@ def _conclude(run: "Run") -> None:
     from qfleet.run_files import BEST
 
     def command(name: str) -> str:
-        trust = ["--trust-code"] * names_code(run.settings.env.id)
+        trust = ["--trust-code"] * bool(names_code(run.settings.env.id) or run.settings.factories)
         return shlex.join([_own_command(), name, str(run.directory), *trust])
 
     summary = run.summary
@@ -143,6 +152,8 @@ def _conclude(run: "Run") -> None:
         print(f"Nothing was learned: the warm-up takes {run.settings.replay.warmup:,} steps.")
     if (run.directory / BEST).exists():
         print(f"Score the best policy on fresh episodes:\n  {command('eval')}")
+        if run.settings.monitor.pictures:
+            print(f"Watch it play, or add --video play.mp4:\n  {command('play')}")
     if summary.state == "stopped":
         print(f"Go on with it:\n  {command('resume')}")
     if run.signal is signal.SIGINT:
@@ -161,22 +172,35 @@ def config(target: Target, assignments: Assignments = None) -> None:
     from qfleet.config.choices import read_assignments, to_toml
     from qfleet.config.resolve import resolve
 
-    print(to_toml(resolve(target, read_assignments(assignments or [])).settings), end="")
+    with redirect_stdout(sys.stderr):
+        settings = resolve(target, read_assignments(assignments or [])).settings
+    print(to_toml(settings), end="")
 
 
 @app.command("eval")
 def evaluate(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory or a policy file.")],
-    episodes: Annotated[str, _option("N", "How many episodes.")] = "30",
-    seed: Annotated[str, _option("N", "Which episodes.")] = "0",
-    latest: Annotated[bool, typer.Option("--latest", help="The last weights.")] = False,
+    run: StoredRun,
+    episodes: Episodes = "30",
+    seed: EpisodeSeed = "0",
+    latest: Latest = False,
     as_json: AsJson = False,
     trust_code: TrustCode = False,
+    env: OtherEnv = None,
+    torso: OtherTorso = None,
 ) -> None:
     """Score a run's best policy on fresh episodes."""
-    from qfleet import api
+    from qfleet.results import scoring
 
-    scores = api.evaluate(run, episodes=episodes, seed=seed, latest=latest, trust_code=trust_code)
+    with redirect_stdout(sys.stderr):  # what the environment prints is no part of the result
+        scores = scoring.evaluate(
+            run,
+            episodes=episodes,
+            seed=seed,
+            latest=latest,
+            trust_code=trust_code,
+            env=env,
+            torso=torso,
+        )
     if as_json:
         print(json.dumps(asdict(scores)))
         return
@@ -186,6 +210,53 @@ def evaluate(
     )
     if scores.cut_short:
         print(f"{scores.cut_short} of them were cut short by eval.max_episode_steps.")
+
+
+@app.command()
+def play(
+    run: StoredRun,
+    video: Annotated[Path | None, _option("FILE", "Write an .mp4, .webm or .gif file.")] = None,
+    episodes: Episodes = "1",
+    seed: EpisodeSeed = "0",
+    latest: Latest = False,
+    trust_code: TrustCode = False,
+    env: OtherEnv = None,
+    torso: OtherTorso = None,
+) -> None:
+    """Watch a run's best policy play, in a window or as a video."""
+    from qfleet.results import playing
+
+    returns = playing.play(
+        run,
+        video=video,
+        episodes=episodes,
+        seed=seed,
+        latest=latest,
+        trust_code=trust_code,
+        env=env,
+        torso=torso,
+    )
+    for number, score in enumerate(returns, 1):
+        print(f"Episode {number} returned {score:g}.")
+    if video:
+        print(f"Wrote {video}.")
+
+
+@app.command()
+def export(
+    run: StoredRun,
+    onnx: Annotated[Path, _option("FILE", "The .onnx file to write.")],
+    latest: Latest = False,
+    trust_code: TrustCode = False,
+    torso: OtherTorso = None,
+) -> None:
+    """Write a run's best policy as ONNX, with its preprocessing and its mask inside."""
+    from qfleet.results import exporting
+
+    inputs = exporting.export(run, onnx, latest=latest, trust_code=trust_code, torso=torso)
+    print(f"Wrote {onnx}. It gives action and q_values, for a batch of n. It takes:")
+    for name, form in inputs.items():
+        print(f"  {name}  {form}")
 
 
 @app.command()

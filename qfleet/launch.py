@@ -1,5 +1,6 @@
 """One run, from a checked job to its final summary."""
 
+import os
 import re
 import time
 import traceback
@@ -9,8 +10,10 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from qfleet.callback import Callback, CallbackFunction
 from qfleet.checkpoints.keeper import Keeper
 from qfleet.checkpoints.mirror import check_unused
 from qfleet.checkpoints.resuming import Past
@@ -24,6 +27,7 @@ from qfleet.monitor.attached import attached
 from qfleet.monitor.listener import Listener, monitor_token
 from qfleet.monitor.sources import DirectorySource
 from qfleet.progress import Progress, describe, describe_past
+from qfleet.results.history import History, history
 from qfleet.run_directory import RunDirectory
 from qfleet.run_files import TENSORBOARD, as_text
 from qfleet.runtimes import Runtime, inline
@@ -32,6 +36,9 @@ from qfleet.summary import Summary, Totals
 from qfleet.supervision.reporter import Reporter
 from qfleet.supervision.supervisor import Supervisor
 from qfleet.supervision.tally import Tally
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Caller:
+    """Who waits for the run."""
+
+    started_at: float  # a `time.monotonic`
+    quiet: bool = False
+    callback: CallbackFunction | None = None
+
+
+@dataclass(frozen=True, repr=False)
 class Run:
     """A run that has ended."""
 
@@ -61,6 +77,20 @@ class Run:
     settings: Settings
     signal: Signals | None = None  # the one that stopped it
 
+    @property
+    def history(self) -> History:
+        return history(self.directory)
+
+    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
+        return self.history.plot(file)
+
+    def __fspath__(self) -> str:
+        """So that it can stand for its directory: `qfleet.load(run)`."""
+        return os.fspath(self.directory)
+
+    def __repr__(self) -> str:
+        return f"<Run in {self.directory}: it {self.summary.reason}>"
+
 
 def launch(
     job: Job,
@@ -68,11 +98,9 @@ def launch(
     past: Past | None,
     done: str | None,
     signals: StopSignals,
-    started_at: float,
-    *,
-    quiet: bool,
+    caller: Caller,
 ) -> Run:
-    """`done` is why a resumed run has nothing left to do. `started_at` is a `time.monotonic`."""
+    """`done` is why a resumed run has nothing left to do."""
     if past and done and not past.mirror and (summary := _last_summary(past.path)):
         return Run(past.path, summary, job.settings)
     session = f"{time.time_ns():x}-{uuid.uuid4().hex[:8]}"  # they sort by when they began
@@ -87,10 +115,13 @@ def launch(
             cleanup.enter_context(listener.socket)
         directory = cleanup.enter_context(closing(_open_directory(job, place, past)))
         totals = rewind(past) if past else Totals()
-        tally = Tally(job, started_at, totals)
+        tally = Tally(job, caller.started_at, totals)
 
-        progress = cleanup.enter_context(Progress(job.settings.limits, totals.seconds, quiet=quiet))
-        readers = [progress.show]
+        progress = cleanup.enter_context(
+            Progress(job.settings.limits, totals.seconds, quiet=caller.quiet)
+        )
+        callback = Callback(caller.callback)
+        readers = [progress.show, callback.show]
         if job.settings.monitor.tensorboard:
             events = tensorboard.EventLog(directory.path / TENSORBOARD)
             readers.append(cleanup.enter_context(closing(events)).write)
@@ -119,8 +150,13 @@ def launch(
             runtime = running.enter_context(_start(job, board, directory))
             keeper = Keeper(directory.path, job.settings.checkpoint, say)
             running.callback(keeper.close)
-            ending = Supervisor(runtime, directory, keeper, tally, reporter, signals, say).run()
-        return Run(directory.path, reporter.end(*ending), directory.job.settings)
+            ending = Supervisor(
+                runtime, directory, keeper, tally, reporter, signals, callback, say
+            ).run()
+        summary = reporter.end(*ending)
+        if callback.error:
+            raise callback.error
+        return Run(directory.path, summary, directory.job.settings)
 
 
 def _last_summary(run: Path) -> Summary | None:

@@ -1,10 +1,10 @@
-"""What a person sees of a run: a live display on a terminal, and plain lines elsewhere."""
+"""What a person sees of a run: a live display on a terminal or in a notebook, or plain lines."""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -38,7 +38,12 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         "{:g} seconds": s.limits.seconds,
     }
     rows = {
-        "Task": f"{s.env.id}, {_many(job.task.spaces.actions.count, 'action')}, seed {s.seed}",
+        "Task": f"{s.env.id}, seed {s.seed}",
+        "Spaces": str(job.task.spaces)
+        + "".join(
+            f"; {name} is left out, as text that never changes"
+            for name in job.task.traits.constants
+        ),
         "Fleet": f"{_many(fleet.actors, 'actor')} × {_many(fleet.envs_per_actor, 'environment')}, "
         f"{_many(fleet.shards, 'shard')}, {s.runtime} runtime, {_many(job.hardware.cores, 'core')}"
         + (f" on {_many(len(job.hardware.nodes), 'node')}" if job.hardware.nodes else ""),
@@ -93,7 +98,9 @@ class Progress:
         self._limits, self._past_seconds = limits, past_seconds
         self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live = None
-        if self._console.is_interactive and not quiet:
+        self._cell: Any = None
+        self._in_notebook = self._console.is_jupyter and not quiet
+        if self._console.is_interactive and not (quiet or self._in_notebook):
             self._live = Live(console=self._console, auto_refresh=False)
         self._next_line = 0.0
         self._warned_of: set[str] = set()
@@ -115,13 +122,24 @@ class Progress:
             if finding.level == "warning" and finding.kind not in self._warned_of:
                 self._warned_of.add(finding.kind)
                 self.say("\n".join(finding_lines(finding)))
-        if self._live:
+        if self._in_notebook:
+            self._show_in_cell(self._panel(summary))
+        elif self._live:
             self._live.update(self._panel(summary), refresh=True)
         elif summary.reason or (summary.state == "running" and summary.seconds >= self._next_line):
             self._next_line = summary.seconds + _LINE_SECONDS
             self.say(figures_line(summary))
 
-    def _panel(self, summary: Summary) -> Group:
+    def _show_in_cell(self, panel: Table) -> None:
+        """Rich's own live display would need widgets."""
+        from IPython.display import display
+
+        if self._cell:
+            self._cell.update(panel)
+        else:
+            self._cell = display(panel, display_id=True)
+
+    def _panel(self, summary: Summary) -> Table:
         shown = figures(summary)
         table = Table(box=None, header_style="dim", pad_edge=False)
         for name in shown:
@@ -132,4 +150,7 @@ class Progress:
         if (done := _fraction_done(summary, self._limits, self._past_seconds)) is not None:
             cells += [ProgressBar(1, done, width=48), f"{min(done, 1):.0%}"]
         status.add_row(*cells)
-        return Group(Text(), table, status)
+        panel = Table.grid()
+        for row in (Text(), table, status):
+            panel.add_row(row)
+        return panel

@@ -16,6 +16,7 @@ from qfleet.config.choices import to_toml
 from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Weights
 from qfleet.core.errors import BadInputError
+from qfleet.core.factories import identity
 from qfleet.core.policy_file import PolicyCard, policy_bytes
 from qfleet.run_files import (
     BEST,
@@ -35,6 +36,7 @@ from qfleet.run_files import (
 from qfleet.summary import Summary
 
 _ALL = (CONFIG, SUMMARY, METRICS, EVALUATIONS, BEST, LATEST, LOGS, PICTURE, CHECKPOINTS)
+_MOST_LOG_BYTES = 8 * 2**20
 
 
 class RunDirectory:
@@ -125,6 +127,16 @@ class RunDirectory:
     def log(self, message: str) -> None:
         _append(self.logs / "run.log", f"{datetime.now():%F %T} {message}\n")
 
+    def trim_logs(self) -> None:
+        """An environment may print at every step. Writers append, so they go on at the new end."""
+        for log in self.logs.glob("*.log"):
+            with suppress(OSError):
+                if log.stat().st_size > _MOST_LOG_BYTES:
+                    with log.open("r+b") as file:
+                        file.seek(-_MOST_LOG_BYTES // 2, os.SEEK_END)
+                        log.with_suffix(".log.old").write_bytes(file.read(_MOST_LOG_BYTES))
+                        file.truncate(0)
+
     def _append(self, name: str, lines: list[dict[str, Any]]) -> None:
         _append(self.path / name, "".join(json.dumps(e, allow_nan=False) + "\n" for e in lines))
 
@@ -165,7 +177,7 @@ def _check_empty(path: Path) -> None:
 
 
 def _new_directory(env_id: str) -> Path:
-    slug = re.sub(r"[^\w.-]+", "-", env_id)[:80]
+    slug = re.sub(r"[^\w.-]+", "-", identity(env_id)).strip("-")[:80]
     stem = f"{slug}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in itertools.count(1):
         path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -86,3 +88,18 @@ def replace_file(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def output_file(path: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """Where to write a file that a user has asked for. It takes that name only once it is whole."""
+    path = expanded(path)
+    if (suffix := path.suffix.lower()) not in suffixes:
+        raise BadInputError(f"{path} must end in {' or '.join(suffixes)}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+            yield (partial := Path(folder, f"output{suffix}"))
+            partial.replace(path)
+    except OSError as error:
+        raise BadInputError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -11,22 +11,19 @@ from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.resolve import read_target, resolve
 from qfleet.core.errors import BadInputError
-from qfleet.launch import Place, Run, launch
+from qfleet.core.factories import refuse_while_importing
+from qfleet.launch import Caller, Place, Run, launch
 from qfleet.run_files import expanded
 from qfleet.signals import StopSignals
 
 
-def train(
-    target: str, choices: Choices, place: Place, started_at: float, *, resume: bool, quiet: bool
-) -> Run:
+def train(target: str, choices: Choices, place: Place, caller: Caller, *, resume: bool) -> Run:
     if resume and not place.run_dir:
         raise BadInputError("--resume needs --run-dir, so that each retry finds the same run.")
-    return _start(read_target(target) | choices, place, started_at, resume=resume, quiet=quiet)
+    return _start(read_target(target) | choices, place, caller, resume=resume)
 
 
-def resume(
-    run: str, choices: Choices, place: Place, started_at: float, *, trust_code: bool, quiet: bool
-) -> Run:
+def resume(run: str, choices: Choices, place: Place, caller: Caller, *, trust_code: bool) -> Run:
     """`run` is a run directory, or the URL of a mirror."""
     if "://" in run:
         name = re.sub(r"[^\w-]+", "-", run.rstrip("/").rpartition("/")[2])
@@ -36,21 +33,19 @@ def resume(
     else:
         directory = Path(run)
     place = replace(place, run_dir=directory)
-    return _start(
-        choices, place, started_at, resume=True, trust_code=trust_code, quiet=quiet, is_retry=False
-    )
+    return _start(choices, place, caller, resume=True, trust_code=trust_code, is_retry=False)
 
 
 def _start(
     typed: Choices,
     place: Place,
-    started_at: float,
+    caller: Caller,
     *,
     resume: bool,
-    quiet: bool,
     trust_code: bool = False,
     is_retry: bool = True,
 ) -> Run:
+    refuse_while_importing()
     with ExitStack() as cleanup:
         past = done = None
         if resume and place.run_dir:
@@ -65,7 +60,7 @@ def _start(
         else:
             job = resolve("", typed, hardware)
         with StopSignals() as signals:
-            run = launch(job, place, past, done, signals, started_at, quiet=quiet)
+            run = launch(job, place, past, done, signals, caller)
         return replace(run, signal=signals.received)
 
 

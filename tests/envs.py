@@ -10,7 +10,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Discrete
 
 
 class Loop(gym.Env):
@@ -159,11 +159,6 @@ class Forking(Counter):
         ).start()
 
 
-class Nested(Counter):
-    def __init__(self):
-        self.observation_space = Dict(a=Discrete(2))
-
-
 gym.register("Loop-v0", Loop, max_episode_steps=4)
-for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Slow, Drawn, Telltale, Forking, Nested):
+for kind in (Counter, Fragile, Lamp, ProxyCheck, Tidy, Slow, Drawn, Telltale, Forking):
     gym.register(f"{kind.__name__}-v0", kind, disable_env_checker=True)

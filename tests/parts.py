@@ -12,13 +12,20 @@ from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import Activity, Orders, Report
 from qfleet.core.experience import STEP, Chunk
 from qfleet.core.settings import AlgorithmSettings
-from qfleet.core.spaces import Discrete, Spaces
+from qfleet.core.spaces import Actions, Part, Spaces
 from qfleet.replay_service.links import DirectLink
 from qfleet.replay_service.shard import Shard, Stamp
 from qfleet.runtimes.wiring import Wiring, shard_builder
 
 TWO_CORES = Hardware(cores=2, memory_bytes=16 * 2**30)
-NUMBERS = Spaces((1,), "float32", Discrete(2))
+
+
+def plain(shape, dtype, actions=2, stack=1, **part):
+    """The spaces of one array."""
+    return Spaces((Part(shape, dtype, **part),), Actions((actions,)), stack)
+
+
+NUMBERS = plain((1,), "float32")
 
 
 def numbered_chunk(first, count):
@@ -58,8 +65,7 @@ class Bench(ExitStack):
         self.shards = [DirectLink(shard_builder(self.job, first)()) for first in firsts]
         for shard in self.shards:
             shard.call(Shard.open)
-        device = self.job.settings.learner.device
-        self.wiring = Wiring(self.job, self.board, self.shards, directory / "cache", device)
+        self.wiring = Wiring(self.job, self.board, self.shards, directory / "cache")
 
     def role(self, name, index=0, state=None, **first):
         role, _ = self.wiring.build(Report(name, index, **{"incarnation": index, **first}), state)

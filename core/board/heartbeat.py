@@ -15,6 +15,7 @@ from qfleet.core.errors import RoleFailedError, UnreachableError
 
 # Times the usual deadline, for imports, environments and compilation before a role's first work.
 STARTING_ALLOWANCE = 5
+SLOW_STEP_ALLOWANCE = 10  # times the longest step so far, which is no hang
 OVERDUE_SHARE = 0.25  # of the silence that is allowed: from here on it is worth a warning
 _BEAT_SECONDS = 1.0
 

@@ -64,6 +64,8 @@ class Orders:
     origin_updates: int = 0
     stop: bool = False
     evaluate_last: bool = True
+    hold_evaluations: bool = False  # while an actor has the only instance of the environment
+    confirm_contenders: bool = True
     evaluations_asked: int = 0  # goes up by one to ask for an evaluation now
     states_asked: int = 0  # likewise, for the learner's state
     number: int = 0  # goes up with each change, so that a board that has lost one is noticed

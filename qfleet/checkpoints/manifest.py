@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from qfleet.core.errors import BadInputError
+from qfleet.core.formats import spaces_of_format_1
 from qfleet.core.spaces import Spaces
 from qfleet.summary import Totals
 
-FORMAT = 1
+FORMAT = 2
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -77,7 +78,10 @@ class Manifest(Standing, frozen=True):
         try:
             outer = json.loads(data)
             if outer["format"] <= FORMAT and outer["sha256"] == _checksum(outer["checkpoint"]):
-                return cls.model_validate(outer["checkpoint"])
+                body = outer["checkpoint"]
+                if outer["format"] == 1:
+                    body["spaces"] = spaces_of_format_1(body["spaces"])
+                return cls.model_validate(body)
             newer = outer["format"] > FORMAT
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise DamagedError("its manifest is torn") from error

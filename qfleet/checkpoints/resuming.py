@@ -4,7 +4,6 @@ Nothing here writes, so a refusal leaves the run as it was.
 """
 
 import json
-import shlex
 import time
 import tomllib
 from collections.abc import Iterator
@@ -21,13 +20,15 @@ from qfleet.checkpoints.store import Store, reaching
 from qfleet.config.choices import Choices, flatten, read_toml, validate
 from qfleet.config.hardware import Hardware
 from qfleet.config.resolve import Job, resolve
-from qfleet.core.errors import BadInputError
+from qfleet.core import factories
+from qfleet.core.errors import BadInputError, untrusted
 from qfleet.core.settings import LimitSettings
 from qfleet.run_files import CHECKPOINTS, CONFIG, LATEST, LOCK, SUMMARY, lock
 
 MIRROR = "checkpoint.mirror"
 # Weights and stored transitions mean nothing under other values of these.
 _FIXED = ("seed", "env.", "network.", "algorithm.gamma", "algorithm.n_step", "algorithm.stop_at")
+_FREE = ("env.max_instances", "env.threads", "env.check_bounds")
 
 
 @dataclass
@@ -94,24 +95,23 @@ def resolve_again(
     """What the user typed goes over what was stored. What the hardware chose, it chooses anew."""
     manifest, before = past.manifest, validate(past.stored)
     asked = validate(typed)
-    if asked.env.id and _plain(asked.env.id) != _plain(before.env.id):
+    if asked.env.id and not _same_code(before.env.id, asked.env.id):
         raise _changed(past, {"env.id": (before.env.id, asked.env.id)})
-    if names_code(before.env.id) and not (trust_code or asked.env.id):
-        raise BadInputError(
-            f"This run names code to import: {before.env.id!r}. If you trust it, run\n"
-            f"  qfleet resume {shlex.quote(str(past.path))} --trust-code\n"
-            "or pass trust_code=True in Python."
-        )
+    imported = {key: name for key, name in before.factories.items() if factories.needs_import(name)}
+    imported |= {"env.id": before.env.id} if names_code(before.env.id) else {}
+    if not trust_code and (untyped := [key for key in imported if not typed.get(key)]):
+        raise untrusted(imported[untyped[0]], ["resume", str(past.path)])
     planned = manifest.planned if manifest else {}
     kept = {key: value for key, value in past.stored.items() if planned.get(key) != value}
     if manifest and asked.limits != LimitSettings():  # new limits take over from those reached
         spent = _reached(before.limits, manifest) | ({"seconds"} if manifest.finished else set())
         kept = {k: value for k, value in kept.items() if k.removeprefix("limits.") not in spent}
-    job = resolve(before.env.id, kept | typed, hardware)
+    job = resolve(before.env.id, kept | typed, hardware, has_weights=manifest is not None)
 
     then = flatten((validate(_settings_of(manifest)) if manifest else before).model_dump())
     now = flatten(job.settings.model_dump())
-    keys = sorted(key for key in then.keys() | now.keys() if key.startswith(_FIXED))
+    named = {key for key in ("env.id", "network.torso") if _same_code(then[key], now[key])}
+    keys = sorted(key for key in {*then, *now} - {*_FREE, *named} if key.startswith(_FIXED))
     if changes := {k: (then.get(k), now.get(k)) for k in keys if then.get(k) != now.get(k)}:
         raise _changed(past, changes)
     if manifest and manifest.spaces != job.task.spaces:
@@ -161,8 +161,13 @@ def _settings_of(manifest: Manifest) -> Choices:
     return choices
 
 
-def _plain(env_id: str) -> str:
-    return find_game(env_id.strip().removeprefix("ale_py:")) or env_id.strip().lower()
+def _same_code(then: str, now: str) -> bool:
+    """A factory may have moved. One that can never be found again may come back by any name."""
+
+    def plain(name: str) -> str:
+        return find_game(name.strip().removeprefix("ale_py:")) or factories.identity(name).lower()
+
+    return factories.is_lost(then) or plain(then) == plain(now)
 
 
 def _changed(past: Past, changes: dict[str, tuple[object, object]]) -> BadInputError:

@@ -43,7 +43,7 @@ def rewind(past: Past) -> Totals:
 
 def _best_score(run: Path) -> float | None:
     with suppress(BadInputError):
-        return read_policy(run / BEST)[1].score
+        return read_policy(run / BEST).card.score
     return None
 
 

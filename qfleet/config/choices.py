@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,7 +19,8 @@ Choices: TypeAlias = dict[str, Any]  # "learner.batch_size": 64
 FORMAT = 1  # of config.toml
 _MOST_BYTES = 2**20
 _MOST_DEPTH = 16
-_KWARGS = "env.kwargs"
+_KWARGS = re.compile(r"(\w+\.kwargs)\.(.*)", re.IGNORECASE | re.DOTALL)  # for a user's own code
+_TAKE_KWARGS = ("env.kwargs", "network.kwargs")
 _OPTION_KEYS = {
     "steps": "limits.steps",
     "updates": "limits.updates",
@@ -32,14 +34,14 @@ _OPTION_KEYS = {
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Choices:
-    """Dotted keys from tables, dotted keys or a mix. Only an environment's own keep their case."""
+    """Dotted keys from tables, dotted keys or a mix. Only users' own arguments keep their case."""
     if prefix.count(".") > _MOST_DEPTH:
         raise BadInputError(f"Settings nest more than {_MOST_DEPTH} deep at {prefix[:80]}")
     choices: Choices = {}
     for name, value in tables.items():
         key = prefix + str(name).strip()
-        if key.lower().startswith(f"{_KWARGS}."):
-            found = {_KWARGS + key[len(_KWARGS) :]: value}
+        if argument := _KWARGS.fullmatch(key):
+            found = {f"{argument[1].lower()}.{argument[2]}": value}
         elif isinstance(value, Mapping):
             found = flatten(value, f"{key}.")
         else:
@@ -129,10 +131,10 @@ def validate(choices: Choices) -> Settings:
 
 def _key_problems(choices: Choices, known: Choices) -> Iterator[str]:
     for key, value in choices.items():
-        if key.startswith(f"{_KWARGS}."):
-            name, _, inner = key.removeprefix(f"{_KWARGS}.").partition(".")
+        if (argument := _KWARGS.fullmatch(key)) and argument[1] in _TAKE_KWARGS:
+            table, (name, _, inner) = argument[1], argument[2].partition(".")
             if inner:
-                yield f"{key} is part of an argument. Give it whole: {_KWARGS}.{name}={{{inner}=…}}"
+                yield f"{key} is part of an argument. Give it whole: {table}.{name}={{{inner}=…}}"
             try:
                 tomli_w.dumps({"value": value})
                 json.dumps(value)

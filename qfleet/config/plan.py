@@ -2,15 +2,17 @@
 
 import math
 
+from qfleet.actors.environments import Task, Traits
 from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
+from qfleet.config.instances import Instances
 from qfleet.config.placement import learners_node
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import Spaces
 
-# Rough microseconds on one core. Only their ratios matter, and they are fixed rather than timed
-# so that one machine always gets one plan.
-_SAMPLE_COST = {"nature": 320, "small": 150, "mlp": 8, "linear": 3}
+# Rough microseconds on one core. Only their ratios matter. They are fixed, so that one machine
+# always gets one plan, and only a slow environment's own cost is measured.
+_SAMPLE_COST = {"nature": 320, "small": 150, "grid": 25, "mlp": 8, "linear": 3}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
 _GPU_SPEEDUP = 20
 _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
@@ -18,21 +20,27 @@ _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2
 _MOST_THREADS = 8  # a minibatch does not split further with any gain
 _ACTORS_PER_SHARD = 16
 _MOST_ACTORS = 4096
-_IMAGE_ENVS, _VECTOR_ENVS = 32, 8  # in the whole fleet, while it is small
+_PICTURE_ENVS, _VECTOR_ENVS, WAITING_ENVS = 32, 8, 64  # in the whole fleet, while it is small
+_SIMULATORS_SHARE_OF_MEMORY = 0.4
 _LEAST_ENVS_PER_ACTOR = 8  # smaller batches waste inference
 _CHUNK_STEPS, _LEAST_CHUNK_STEPS = 64, 8
+_CHUNK_SECONDS = 2
 _ROOMY_CHUNK_STEPS = 32  # vectors shrink before chunks get shorter than this
 _MOST_BATCHES_PER_FETCH = 64
 _INLINE_EVAL_STEPS = {True: 250_000, False: 10_000}  # by whether observations are images
 
 
-def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware) -> Choices:
+def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> Choices:
     """Choices for whatever is not `given`. The torso and the device must be settled."""
-    image, inline = spaces.image is not None, settings.runtime == "inline"
+    image, inline, traits = task.spaces.has("image"), settings.runtime == "inline", task.traits
     on_cpu = settings.learner.device == "cpu"
-    sample_cost = _SAMPLE_COST[settings.network.torso] / (1 if on_cpu else _GPU_SPEEDUP)
+    sample_cost: float = _SAMPLE_COST.get(
+        settings.network.torso, _SAMPLE_COST[default_torso(task.spaces)]
+    )
+    sample_cost /= 1 if on_cpu else _GPU_SPEEDUP
     learning = sample_cost * settings.replay.samples_per_insert
-    acting = _IMAGE_STEP_COST if image else _VECTOR_STEP_COST
+    acting = (_IMAGE_STEP_COST if image else _VECTOR_STEP_COST) + traits.cpu_seconds * 1e6
+    most_envs = _most_envs(settings, traits, hardware)
 
     # Each side gets its share of the cores, and the limiter idles whichever has too much.
     learner_cores = 1
@@ -44,18 +52,27 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     actors = _clamp(round(learner_cores * acting / learning), 1, actor_cores)
     if hardware.nodes:  # a cluster is for environments that cost more than these guesses
         actors = _clamp(actor_cores - learner_cores * on_cpu, 1, _MOST_ACTORS)
-    actors = given.get("fleet.actors", 1 if inline else actors)
+    actors = given.get(
+        "fleet.actors",
+        1 if inline else _clamp(most_envs // given.get("fleet.envs_per_actor", 1), 1, actors),
+    )
     crowded = not inline and learner_cores + actors > hardware.cores
-    sliced = crowded and learner_cores > 1 and "learner.threads" not in given
+    sliced = (
+        crowded and learner_cores > 1 and "learner.threads" not in given and not settings.factories
+    )
     slices = given.get("learner.slices", 2 if sliced else 1)
 
     # A round of chunks stays small beside the warm-up, or the first update would come late and
     # the replay ratio would swing. Vectors shrink first, then chunks; then the warm-up grows.
     warmup = given.get("replay.warmup", min(settings.replay.warmup, settings.replay.capacity // 2))
     room = max(warmup // 4, 1)
-    envs = max((_IMAGE_ENVS if image else _VECTOR_ENVS) // actors, _LEAST_ENVS_PER_ACTOR)
-    envs = given.get("fleet.envs_per_actor", _clamp(room // (actors * _ROOMY_CHUNK_STEPS), 1, envs))
+    envs = min(_envs_per_actor(settings, task, actors, room), max(most_envs // actors, 1))
+    envs = given.get("fleet.envs_per_actor", envs)
     chunk_steps = _clamp(room // (actors * envs), _LEAST_CHUNK_STEPS, _CHUNK_STEPS)
+    if (
+        seconds := traits.cpu_seconds * envs + traits.waiting_seconds
+    ):  # orders wait for a chunk's end
+        chunk_steps = _clamp(_CHUNK_SECONDS / seconds, 1, chunk_steps)
     in_flight = actors * envs * given.get("fleet.chunk_steps", chunk_steps)
 
     batch_size = settings.learner.batch_size
@@ -77,6 +94,26 @@ def plan(settings: Settings, given: Choices, spaces: Spaces, hardware: Hardware)
     if inline:  # a share of the CPU would not be repeatable
         planned["eval.every_steps"] = _INLINE_EVAL_STEPS[image]
     return planned
+
+
+def default_torso(spaces: Spaces) -> str:
+    return "small" if spaces.has("image") else "grid" if spaces.has("grid") else "mlp"
+
+
+def _most_envs(settings: Settings, traits: Traits, hardware: Hardware) -> int:
+    """Of all actors together: what the cap, and the memory that simulators take, leave them."""
+    fitting = int(_SIMULATORS_SHARE_OF_MEMORY * hardware.memory_bytes / (traits.process_bytes or 1))
+    return min(settings.env.max_instances or fitting, fitting) - Instances(settings).first_of_actors
+
+
+def _envs_per_actor(settings: Settings, task: Task, actors: int, room: int) -> int:
+    if settings.env.threads and task.traits.waiting_seconds:
+        return max(WAITING_ENVS // actors, _LEAST_ENVS_PER_ACTOR)
+    if task.traits.cpu_seconds:  # beside such steps, a batch saves nothing
+        return max(_VECTOR_ENVS // actors, 1)
+    in_all = _VECTOR_ENVS if default_torso(task.spaces) == "mlp" else _PICTURE_ENVS
+    envs = max(in_all // actors, _LEAST_ENVS_PER_ACTOR)
+    return _clamp(room // (actors * _ROOMY_CHUNK_STEPS), 1, envs)
 
 
 def _clamp(value: float, least: int, most: float) -> int:

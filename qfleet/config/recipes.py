@@ -1,20 +1,40 @@
-"""Defaults that learn, chosen by the kind of environment and never by its name."""
+"""Defaults that learn, chosen by an environment's spaces and cost, and never by its name."""
+
+import math
 
 from qfleet.actors.atari import AtariTask
-from qfleet.actors.environments import Task
+from qfleet.actors.camera import has_pictures
+from qfleet.actors.environments import Task, Traits
+from qfleet.actors.gym_task import GymTask
 from qfleet.config.choices import Choices
+from qfleet.config.hardware import Hardware
+from qfleet.config.plan import WAITING_ENVS
+from qfleet.core.settings import Settings
 
-# Over the defaults in `Settings`, which suit vectors. On a CPU a fresh step of an image task costs
-# little more than a replayed one, so the replay ratio is low.
+# Each is laid over the defaults in `Settings`, which suit vectors. On a CPU a fresh step costs
+# little more than a picture that is replayed, so the replay ratio is low.
+_GRIDS: Choices = {
+    "limits.steps": 2_000_000,
+    "algorithm.gamma": 0.99,
+    "exploration.epsilon_end": 0.01,
+    "exploration.decay_steps": 100_000,
+    "exploration.longest_repeat_steps": 1,
+    "algorithm.double": True,
+    "learner.learning_rate_decay_updates": 50_000,
+    "replay.capacity": 400_000,
+    "replay.warmup": 5_000,
+    "replay.samples_per_insert": 4,
+}
 _IMAGES: Choices = {
-    "algorithm.double": False,
+    "limits.steps": 2_500_000,
+    "algorithm.gamma": 0.99,
     "algorithm.stop_at_exploration": False,
     "exploration.epsilon_end": 0.01,
-    "exploration.decay_steps": 50_000,
+    "exploration.longest_repeat_steps": 1,
     "learner.learning_rate": 1.5e-3,
-    "learner.learning_rate_end_share": 0.15,  # what finds a way to play is too coarse to refine it
+    "learner.learning_rate_end_share": 0.15,
+    "learner.learning_rate_decay_updates": 20_000,
     "learner.target_sync_updates": 100,
-    "learner.target_tau": 0.02,  # an average of recent networks plays far better than any one
     "replay.capacity": 400_000,
     "replay.warmup": 10_000,
     "replay.samples_per_insert": 2,
@@ -22,22 +42,87 @@ _IMAGES: Choices = {
 }
 _ATARI: Choices = {
     "env.clip_rewards": True,
+    "algorithm.loss": "huber",
+    "learner.value_unit": 1,
     "eval.epsilon": 0.001,  # Rainbow's: at 0, a policy that never presses FIRE would just wait
 }
+_WARM: Choices = {"exploration.epsilon_start": 0.1}
+
+_VECTOR_STEPS = 500_000
+_CONFIRMING_STEPS = 20_000  # about a second's play
+_SLOW_RUN_SECONDS, _LEAST_STEPS = 3600, 10_000
+_MOST_RATIO_GAIN = 4
+_BRISK_STEPS_PER_SECOND = 2000
+_REPLAY_SHARE_OF_MEMORY = 0.4
+_INSTANCES_PER_EVALUATOR_INSTANCE = 4
 
 
-def recipe(task: Task) -> Choices:
-    choices = dict(_IMAGES) if task.spaces.image else {}
+def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
+    """With the limits for a run that is given none."""
+    spaces, traits = task.spaces, task.traits
+    choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
+    choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
+    choices |= _of_the_environment(task, asked) | (_WARM if asked.learner.warm_start else {})
+    usual = _Usual(choices)
+    if (pace := _steps_per_second(traits, asked, hardware)) < math.inf:
+        choices |= _for_a_slow_task(pace, usual)
+    elif not (spaces.has("image") or asked.eval.every_steps or asked.runtime == "inline"):
+        choices["eval.confirming_steps"] = _CONFIRMING_STEPS
+    if traits.frame_bytes:
+        fitting = _REPLAY_SHARE_OF_MEMORY * hardware.replay_bytes(1) / traits.frame_bytes
+        choices["replay.capacity"] = min(usual["replay.capacity"], _round_down(fitting))
+    return choices
+
+
+class _Usual(dict[str, float]):
+    """These choices, and else the defaults."""
+
+    def __missing__(self, key: str) -> float:
+        section, name = key.split(".")
+        return float(getattr(getattr(Settings(), section), name))
+
+
+def _of_the_environment(task: Task, asked: Settings) -> Choices:
+    choices: Choices = {}
     if isinstance(task, AtariTask):
         choices |= _ATARI
         choices["env.sticky_actions"] = task.sticky_actions
         choices["env.life_ends_return"] = task.life_ends_return
-    if task.max_episode_steps:
-        choices["eval.max_episode_steps"] = task.max_episode_steps
-    return choices
+    if isinstance(task, GymTask):
+        choices["env.threads"] = task.threads
+    if task.traits.max_episode_steps:
+        choices["eval.max_episode_steps"] = task.traits.max_episode_steps
+    cap = asked.env.max_instances
+    if cap:
+        share = max(cap // _INSTANCES_PER_EVALUATOR_INSTANCE, 1)
+        choices["eval.envs"] = min(share, asked.eval.envs)
+    if cap == 1:  # nothing is evaluated before the end
+        choices["limits.score"] = None
+    return choices | {"monitor.pictures": has_pictures(task) and not cap}
 
 
-def default_limits(task: Task) -> Choices:
-    """For a run that was given no limit."""
-    steps = 2_500_000 if task.spaces.image else 500_000
-    return {"limits.steps": steps, "limits.score": task.solved_score}
+def _steps_per_second(traits: Traits, asked: Settings, hardware: Hardware) -> float:
+    """What the environment's own cost allows. Infinite where that is not the limit."""
+    if not (seconds := traits.cpu_seconds + traits.waiting_seconds):
+        return math.inf
+    at_once = min(asked.env.max_instances or WAITING_ENVS, WAITING_ENVS)
+    return min(at_once / seconds, hardware.cores / (traits.cpu_seconds or 1e-9))
+
+
+def _for_a_slow_task(pace: float, usual: _Usual) -> Choices:
+    """Steps are dear, so each is replayed more, and the schedules fit an hour's worth."""
+    steps = min(max(_round_down(pace * _SLOW_RUN_SECONDS), _LEAST_STEPS), usual["limits.steps"])
+    gain = min(max(_BRISK_STEPS_PER_SECOND // pace, 1), _MOST_RATIO_GAIN)
+    shorter = min(steps / _VECTOR_STEPS, 1)
+    return {
+        "limits.steps": steps,
+        "replay.samples_per_insert": usual["replay.samples_per_insert"] * gain,
+        "replay.warmup": min(usual["replay.warmup"], steps // 20),
+        "exploration.decay_steps": int(usual["exploration.decay_steps"] * shorter / gain),
+    }
+
+
+def _round_down(count: float) -> int:
+    """To one digit, so that a measure's noise seldom changes it."""
+    unit: int = 10 ** int(math.log10(max(count, 1)))
+    return max(int(count // unit * unit), 2)

@@ -1,26 +1,23 @@
-"""Lays the user's choices over the recipe and the plan, and refuses what cannot work."""
+"""Lays the user's choices over the recipe and the plan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qfleet.actors.environments import Task
 from qfleet.actors.tasks import find_task
+from qfleet.config import warm_start
+from qfleet.config.checks import check_network, check_settings
 from qfleet.config.choices import Choices, flatten, read_toml, validate
 from qfleet.config.hardware import Hardware
-from qfleet.config.plan import plan
-from qfleet.config.recipes import default_limits, recipe
-from qfleet.core.errors import BadInputError, RunFailedError
-from qfleet.core.frames import FrameCodec
+from qfleet.config.plan import default_torso, plan
+from qfleet.config.recipes import recipe
+from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
+from qfleet.core.errors import BadInputError
+from qfleet.core.parcel import pack
 from qfleet.core.settings import Settings
-from qfleet.core.spaces import Spaces
-from qfleet.core.torsos import is_convolutional
+from qfleet.core.torsos import picture_kind
 from qfleet.learner.devices import choose_device, has_fast_bf16
-from qfleet.replay_service.shard import ShardStatus
-from qfleet.replay_service.transitions import TRANSITION
 
-_WORKER_BYTES = 250 * 2**20  # an actor's process with PyTorch loaded, at the least
-_REPLAY_SHARE_OF_MEMORY = 0.8
 _AUTO = ("learner.device", "learner.precision")
 _OF_THE_FLEET = ("learner.", "fleet.")
 
@@ -33,15 +30,26 @@ class Job:
     task: Task
     hardware: Hardware
     planned: Choices  # the settings that follow from the hardware, and that a resume plans anew
+    first_weights: bytes | None = field(default=None, repr=False)  # of a warm start
+
+    def parcel(self, value: object) -> bytes:
+        """For another process, with all the user's code that this job needs."""
+        return pack(value, self.settings.factories.values(), self.task.traits.sources)
 
 
 def read_target(target: str) -> Choices:
     return read_toml(Path(target)) if target.lower().endswith(".toml") else {"env.id": target}
 
 
-def resolve(target: str, overrides: Choices, hardware: Hardware | None = None) -> Job:
+def resolve(
+    target: str, overrides: Choices, hardware: Hardware | None = None, *, has_weights: bool = False
+) -> Job:
+    """A resumed run `has_weights`, so it no longer needs the policy that it started from."""
     hardware = hardware or Hardware.detect()
-    typed = read_target(target) | overrides
+    typed, start = read_target(target) | overrides, None
+    if (where := validate(typed).learner.warm_start) and not has_weights:
+        start = warm_start.read_start(where)
+        typed = warm_start.laid_over(start, typed)
     asked = validate(typed)
     if not asked.env.id:
         raise BadInputError('No environment is named. In a file, under [env], add id = "pong".')
@@ -49,18 +57,30 @@ def resolve(target: str, overrides: Choices, hardware: Hardware | None = None) -
     values = flatten(asked.model_dump(exclude_none=True))
     given = {key: value for key, value in values.items() if key in typed}
 
-    task = find_task(asked.env)
-    defaults = recipe(task)
-    if not asked.limits.model_dump(exclude_none=True):
-        defaults |= default_limits(task)
+    task = _find_task(asked)
+    defaults = recipe(task, asked, hardware)
+    if asked.limits.model_dump(exclude_none=True):
+        defaults = {key: each for key, each in defaults.items() if not key.startswith("limits.")}
     settled = _settle(asked, task, hardware)
     free = {key: settled[key] for key in _AUTO if given.get(key, "auto") == "auto"}
     given |= settled
-    planned = plan(validate(defaults | given), given, task.spaces, hardware)
+    planned = plan(validate(defaults | given), given, task, hardware)
     settings = validate(defaults | planned | given)
-    _check(settings, task.spaces, hardware)
+    check_settings(settings, task.spaces, hardware)
+    check_network(settings, task.spaces)
+    if start:
+        warm_start.check_start(start, settings, task.spaces)
     free |= {k: v for k, v in planned.items() if k not in given and k.startswith(_OF_THE_FLEET)}
-    return Job(settings, task, hardware, free)
+    job = Job(settings, task, hardware, free, start.weights if start else None)
+    if settings.factories and settings.runtime == "ray":
+        job.parcel(None)  # to hear now if it cannot be sent
+    return job
+
+
+def _find_task(asked: Settings) -> Task:
+    if asked.runtime == "inline":  # where a debugger reaches it, and no thread's timing matters
+        return find_task(asked.env.model_copy(update={"threads": bool(asked.env.threads)}))
+    return find_task(asked.env, STARTING_ALLOWANCE * asked.fleet.silence_seconds)
 
 
 def with_actors(job: Job, actors: int) -> Job:
@@ -68,32 +88,16 @@ def with_actors(job: Job, actors: int) -> Job:
         update={"actors": validate({"fleet.actors": actors}).fleet.actors}
     )
     settings = job.settings.model_copy(update={"fleet": fleet})
-    _check(settings, job.task.spaces, job.hardware)
+    check_settings(settings, job.task.spaces, job.hardware)
     planned = {key: value for key, value in job.planned.items() if key != "fleet.actors"}
     return replace(job, settings=settings, planned=planned)
-
-
-def check_replay_fits(job: Job, shards: Sequence[ShardStatus]) -> None:
-    """For a live run: how well frames compress is known only once there are some."""
-    replay = job.settings.replay
-    if (held := sum(shard.transitions for shard in shards)) < replay.warmup:
-        return
-    each = sum(shard.bytes for shard in shards) / held
-    needed = each * min(replay.capacity, job.settings.limits.steps or replay.capacity)
-    room = job.hardware.replay_bytes(len(shards)) * _REPLAY_SHARE_OF_MEMORY
-    if needed > room:
-        raise RunFailedError(
-            f"At {each:,.0f} bytes a transition, replay would grow to {needed / 2**30:,.1f} "
-            f"GiB, and there is room for {room / 2**30:,.1f}.\n"
-            f"Lower replay.capacity to {int(0.9 * room / each):,} or less."
-        )
 
 
 def _settle(asked: Settings, task: Task, hardware: Hardware) -> Choices:
     """What each `auto` comes to."""
     network = asked.network
     if network.torso == "auto":
-        network = network.model_copy(update={"torso": "small" if task.spaces.image else "mlp"})
+        network = network.model_copy(update={"torso": default_torso(task.spaces)})
     if hardware.nodes:
         device = _cluster_device(asked, hardware)
         on_gpu = any(node.gpus for node in hardware.nodes)
@@ -103,7 +107,7 @@ def _settle(asked: Settings, task: Task, hardware: Hardware) -> Choices:
         fast_bf16 = has_fast_bf16(device)
     precision = asked.learner.precision
     if precision == "auto":  # a small network gains nothing from bf16, and loses digits
-        precision = "bf16" if is_convolutional(network) and fast_bf16 else "fp32"
+        precision = "bf16" if picture_kind(network) == "image" and fast_bf16 else "fp32"
     return {
         "env.id": task.name,
         "network.torso": network.torso,
@@ -124,36 +128,3 @@ def _cluster_device(asked: Settings, hardware: Hardware) -> str:
             "Add a node that has one, wait for the run that has it, or use --device cpu."
         )
     return "cuda" if gpus and device != "cpu" else "cpu"
-
-
-def _check(settings: Settings, spaces: Spaces, hardware: Hardware) -> None:
-    replay, fleet = settings.replay, settings.fleet
-    if replay.warmup > replay.capacity:
-        raise BadInputError(
-            f"replay.warmup ({replay.warmup:,}) is larger than replay.capacity "
-            f"({replay.capacity:,}).\nLower the warm-up, or raise the capacity."
-        )
-    if fleet.shards > replay.capacity:
-        raise BadInputError(
-            f"{fleet.shards} shards cannot share a replay.capacity of {replay.capacity}.\n"
-            "Use fewer shards, or raise the capacity."
-        )
-    if is_convolutional(settings.network) and not spaces.image:
-        raise BadInputError(
-            f"The {settings.network.torso} torso needs images of 36×36 or more, and "
-            f"{settings.env.id} gives the shape {spaces.shape}.\nSet network.torso to mlp or auto."
-        )
-    frame_bytes = 0 if FrameCodec(spaces).compresses else spaces.frame_bytes
-    replay_bytes = replay.capacity * (TRANSITION.itemsize + frame_bytes)
-    actor_bytes = fleet.actors * _WORKER_BYTES if settings.runtime == "ray" else 0
-    if replay_bytes > (room := hardware.replay_bytes(fleet.shards)) and hardware.nodes:
-        raise BadInputError(
-            f"Replay needs at least {replay_bytes / 2**30:,.1f} GiB, and its shards' nodes may "
-            f"have only {room / 2**30:,.1f}.\nLower replay.capacity, or raise --shards."
-        )
-    if replay_bytes + actor_bytes > hardware.memory_bytes:
-        raise BadInputError(
-            f"Replay needs at least {replay_bytes / 2**30:,.1f} GiB and the actors "
-            f"{actor_bytes / 2**30:,.1f} GiB, and there are {hardware.memory_bytes / 2**30:,.1f} "
-            "GiB of memory.\nLower replay.capacity or --actors."
-        )

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import cloudpickle
-
 from qfleet.actors.camera import has_pictures
-from qfleet.actors.environments import Task
+from qfleet.config.instances import Instances
 from qfleet.config.resolve import Job
+from qfleet.core.errors import BadInputError
 from qfleet.monitor.companion import companion
 from qfleet.monitor.listener import Listener
 from qfleet.run_files import LATEST, LOGS
@@ -51,19 +50,19 @@ def attached(job: Job, run: Path, listener: Listener | None) -> Iterator[None]:
                 )
             )
         if job.settings.monitor.pictures and has_pictures(job.task):
-            cleanup.enter_context(_camera(job.task, run, worth_a_picture))
+            cleanup.enter_context(_camera(job, run, worth_a_picture))
         yield
 
 
 @contextmanager
-def _camera(task: Task, run: Path, wanted: Callable[[], bool]) -> Iterator[None]:
+def _camera(job: Job, run: Path, wanted: Callable[[], bool]) -> Iterator[None]:
     log = run / LOGS / "pictures.log"
     with tempfile.TemporaryFile() as file:
         starts = 1
         try:
-            cloudpickle.dump(task, file)
-        except Exception as error:  # an inline run has no other need to
-            log.write_text(f"The environment cannot be sent to another process: {error!a}\n")
+            file.write(job.parcel((job.task, Instances(job.settings).camera)))
+        except BadInputError as error:  # an inline run has no other need to
+            log.write_text(f"{error}\n", errors="replace")
             starts = 0
         file.seek(0)
         with companion(

@@ -1,20 +1,16 @@
 """Writes a run's metrics as TensorBoard events."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
-from qfleet.core.errors import BadInputError
+from qfleet.core.errors import needing_extra
 from qfleet.summary import Summary
 
 _FLUSH_SECONDS = 5
 
 
 def check_installed() -> None:
-    if not find_spec("tensorboard"):
-        raise BadInputError(
-            "monitor.tensorboard needs TensorBoard, which is an extra.\n"
-            'In qfleet\'s clone, run: pip install ".[tensorboard]"'
-        )
+    with needing_extra("tensorboard", "monitor.tensorboard"):
+        import tensorboard  # noqa: F401
 
 
 class EventLog:

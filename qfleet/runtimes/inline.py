@@ -28,7 +28,7 @@ class InlineRuntime:
         settings = job.settings
         self.board, self.hosts_board = board, False  # an embedded one cannot fail by itself
         self.shards: list[ShardLink] = []
-        self._wiring = Wiring(job, board, self.shards, cache, settings.learner.device)
+        self._wiring = Wiring(job, board, self.shards, cache)
         self._steps_per_turn = {
             "actor": settings.fleet.chunk_steps,
             "learner": settings.learner.batches_per_fetch,
@@ -91,6 +91,7 @@ class InlineRuntime:
 def start(job: Job, board: Board | None) -> Iterator[InlineRuntime]:
     with ExitStack() as cleanup:
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        cleanup.enter_context(torch.random.fork_rng())
         torch.set_num_threads(job.settings.learner.threads)
         cache = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="qfleet-")))
         runtime = InlineRuntime(job, board or EmbeddedBoard(), cache)

@@ -12,6 +12,7 @@ from qfleet.actors.actor import Actor, ActorSettings
 from qfleet.actors.arena import Arena
 from qfleet.actors.earnings import Earnings
 from qfleet.actors.evaluator import EvalSchedule, Evaluator
+from qfleet.config.instances import Instances
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
@@ -59,7 +60,6 @@ class Wiring:
     board: Board
     shards: Sequence[ShardLink]
     cache_directory: Path  # on each machine
-    device: str  # as the learner's process knows it
 
     def build(self, first: Report, state: bytes | None = None) -> tuple[Role, Heartbeat]:
         """Each incarnation has random streams of its own, so none replays what another did."""
@@ -75,10 +75,12 @@ class Wiring:
         settings, task = self.job.settings, self.job.task
         own = ActorSettings(
             index,
+            Instances(settings).of_actor(index),
             settings.fleet,
             settings.exploration,
             settings.algorithm.n_step,
             settings.env.clip_rewards,
+            bool(settings.learner.warm_start),
             settings.limits.steps,
         )
         precision = settings.learner.precision if has_fast_bf16("cpu") else "fp32"
@@ -96,11 +98,13 @@ class Wiring:
 
     def _learner(self, heartbeat: Heartbeat, rng: np.random.Generator, state: bytes | None) -> Role:
         settings, spaces = self.job.settings, self.job.task.spaces
-        device = torch.device(self.device)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            online = QNetwork(spaces, settings.network).to(device)
+        device = torch.device(settings.learner.device)
         incarnation = heartbeat.report.incarnation
+        torch.manual_seed(stream(settings.seed, "network", incarnation).integers(2**63))
+        online = QNetwork(spaces, settings.network)
+        if self.job.first_weights:
+            online.load_weights(self.job.first_weights)
+        online = (online.float() if device.type == "mps" else online).to(device)  # it has no fp64
         replay = ReplayClient(self.shards, spaces.stack, settings.replay.beta, rng, incarnation)
         return Learner(
             settings.learner,
@@ -119,7 +123,7 @@ class Wiring:
             Arena(task, settings.eval),
             Policy(task.spaces, settings.network),  # in fp32, as `load` gives it
             EvalSchedule(settings.eval, self.job.hardware.cores),
-            settings.eval.episodes,
+            settings.eval,
             settings.limits.score,
             self.board,
             heartbeat,

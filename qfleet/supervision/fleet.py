@@ -208,9 +208,12 @@ class Fleet:
             self.briefing.has_lost_the_end |= role == "learner"
             self._say(f"{name} failed as it ended. {failure}".rstrip())
             return
-        first, last = self._served.pop(name, (0, report.meters.get("seconds", 0) if report else 0))
-        pause = self._strikes.pause_after(failure, 0 if ending else last - first)
+        first, last = self._served.pop(name, (0, 0))
+        meters = report.meters if report else {"seconds": last - first}
+        pause = self._strikes.pause_after(failure, {} if ending else meters)
         self._tally.restarts[name] += 1
+        if role == "evaluator":  # a fragile environment may never last through a long evaluation
+            self.briefing.order(confirm_contenders=False)
         self._say(f"Restarting {name}{f' in {pause:g} s' if pause else ''}. {failure}".rstrip())
         self._schedule(role, index, pause=pause)
 

@@ -1,10 +1,12 @@
 """How long to wait before a role starts again, and when to give up on it."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from qfleet.core.errors import RoleFailedError, RunFailedError
 
-_FORGIVEN_SECONDS = 30  # an incarnation that worked this long did not fail "again"
+# An incarnation that got as far as any of these did not fail "again".
+_FORGIVEN = {"seconds": 30, "env_steps": 5000, "evaluations": 1}
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30.0
 
 
@@ -13,10 +15,11 @@ class Strikes:
         self._most_in_a_row = most_in_a_row
         self._in_a_row = Counter[str]()
 
-    def pause_after(self, failure: RoleFailedError, worked_seconds: float) -> float:
+    def pause_after(self, failure: RoleFailedError, meters: Mapping[str, float]) -> float:
         """The first restart is at once. Each after it waits twice as long as the one before."""
         name = failure.role
-        before = 0 if worked_seconds >= _FORGIVEN_SECONDS else self._in_a_row[name]
+        forgiven = any(meters.get(meter, 0) >= enough for meter, enough in _FORGIVEN.items())
+        before = 0 if forgiven else self._in_a_row[name]
         self._in_a_row[name] = before + 1
         if before >= self._most_in_a_row:
             again = f"{name} has failed {before + 1} times in a row. The last time:\n" * (

@@ -4,8 +4,11 @@ import math
 from collections.abc import Callable
 
 from qfleet import commands
+from qfleet.callback import Callback
 from qfleet.checkpoints.keeper import Keeper
-from qfleet.config.resolve import check_replay_fits, with_actors
+from qfleet.config.checks import check_replay_fits
+from qfleet.config.instances import Instances
+from qfleet.config.resolve import with_actors
 from qfleet.core.board.messages import LearnerState
 from qfleet.core.errors import BadInputError, RunFailedError
 from qfleet.run_directory import RunDirectory
@@ -37,15 +40,18 @@ class Supervisor:
         tally: Tally,
         reporter: Reporter,
         signals: StopSignals,
+        callback: Callback,
         say: Callable[[str], None],
     ) -> None:
         self._settings = settings = directory.job.settings
         self._runtime, self._directory, self._keeper = runtime, directory, keeper
         self._tally, self._reporter, self._signals, self._say = tally, reporter, signals, say
+        self._callback = callback
         started = keeper.latest.incarnations if keeper.latest else {}
         incarnations = Incarnations(directory.path, started)
         self._fleet = Fleet(settings, runtime, tally, keeper, incarnations, say)
         self._briefing = self._fleet.briefing
+        self._briefing.order(hold_evaluations=Instances(settings).take_turns)
         self._checkpointer = Checkpointer(keeper, runtime, self._fleet, tally, directory)
         self._referee = Referee(settings.limits.score, directory, tally, say)
         self._under_way = self._running = self._told_to_stop = False
@@ -63,12 +69,14 @@ class Supervisor:
         self._fleet.look_at_shards()
         if trouble := self._directory.trouble or self._keeper.trouble:
             raise RunFailedError(f"It {reason}, but not all of it is saved. {trouble}")
-        return ("finished", reason) if finished else ("stopped", f"was stopped by {self._stopper}")
+        return "finished" if finished else "stopped", reason
 
     @property
     def _stopper(self) -> str | None:
         if self._signals.received:
             return self._signals.received.name
+        if self._callback.wants_to_stop:
+            return "the callback"
         return "`qfleet stop`" if self._told_to_stop else None
 
     def _reason_to_end(self) -> str | None:
@@ -76,7 +84,7 @@ class Supervisor:
         if self._referee.winner:
             return f"reached a score of {limits.score:g}"
         if self._stopper:
-            return f"got {self._stopper}"
+            return f"was stopped by {self._stopper}"
         if not self._under_way:
             return None
         if limits.seconds and tally.command_seconds >= limits.seconds:
@@ -93,7 +101,7 @@ class Supervisor:
         winner, tally = self._referee.winner, self._tally
         self._summarize()
         if not winner:
-            self._say(f"Ending: {reason}. Saving and evaluating the last weights.")
+            self._say(f"Ending: it {reason}. Saving and evaluating the last weights.")
         self._briefing.order(stop=True, evaluate_last=not winner)
         self._wait_for(lambda: tally.done("learner"))
         if (state := self._last_state()) is None:
@@ -144,6 +152,8 @@ class Supervisor:
             if not self._under_way and {"actor", "learner"} <= set(heard):
                 self._under_way = True
                 self._checkpointer.begin()
+        if self._briefing.orders.hold_evaluations and tally.done("actor"):
+            self._briefing.order(hold_evaluations=False)
         if self._referee.wants_a_look():
             self._briefing.order(evaluations_asked=self._briefing.orders.evaluations_asked + 1)
         if tally.seconds >= self._next_save and tally.totals.updates and self._under_way:
@@ -186,6 +196,7 @@ class Supervisor:
         fleet, tally, latest = self._fleet, self._tally, self._keeper.latest
         self._next_summary = tally.seconds + _SUMMARY_SECONDS
         fleet.look_at_shards()
+        self._directory.trim_logs()
         tally.orders = self._briefing.orders
         tally.checkpoint = latest.totals if latest else None
         mirror = self._keeper.mirror
@@ -198,4 +209,4 @@ class Supervisor:
         self._reporter.report(
             "running" if self._running else "starting", fleet.watchdog.overdue, judge=judge
         )
-        check_replay_fits(self._directory.job, tally.shards)
+        check_replay_fits(self._settings, self._directory.job.hardware, tally.shards)

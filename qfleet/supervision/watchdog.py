@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from qfleet.core.board.heartbeat import OVERDUE_SHARE, STARTING_ALLOWANCE
+from qfleet.core.board.heartbeat import OVERDUE_SHARE, SLOW_STEP_ALLOWANCE, STARTING_ALLOWANCE
 from qfleet.core.board.messages import Activity, Report
 from qfleet.core.errors import RoleFailedError
 
-_SLOW_STEP_ALLOWANCE = 10
 _LONGEST_TICK_SECONDS = 1.0  # a longer gap is the supervisor's own: Ctrl-Z, say
 
 
@@ -38,7 +37,7 @@ class Watchdog:
         has_worked = report.meters.keys() & {"env_steps", "updates"}
         settled = has_worked or (report.beat and report.role == "evaluator")
         allowed = self._silence_seconds * (1 if settled else STARTING_ALLOWANCE)
-        return max(allowed, report.longest_step_seconds * _SLOW_STEP_ALLOWANCE)
+        return max(allowed, report.longest_step_seconds * SLOW_STEP_ALLOWANCE)
 
 
 def _describe(report: Report, seconds: float) -> str:

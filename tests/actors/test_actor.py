@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qfleet.core.board.messages import Activity, Counts, Report, Weights
-from qfleet.core.errors import UnreachableError
+from qfleet.core.errors import BadInputError, UnreachableError
 from qfleet.core.frames import FrameCodec
 from qfleet.core.network import QNetwork
 from qfleet.replay_service.client import ReplayClient, shard_statuses
@@ -33,15 +33,16 @@ def test_the_learner_gets_the_very_stacks_that_an_atari_actor_saw(tmp_path):
     settings = {"replay.warmup": 500, "fleet.envs_per_actor": 2, "algorithm.n_step": 3}
     with Bench(tmp_path, "breakout", settings) as bench:
         actor, acted_on, reached = bench.role("actor"), set(), set()
-        real_step = actor._envs.step
+        real_receive = actor._envs.receive
 
-        def step(actions):
+        def receive():
+            actions = actor._choices["action"]
             acted_on.update(zip(map(bytes, actor._observation), actions, strict=True))
-            outcome = real_step(actions)
+            outcome = real_receive()
             reached.update(map(bytes, outcome.successor))
             return outcome
 
-        actor._envs.step = step
+        actor._envs.receive = receive
         step_until_idle(actor)
         sample, s, next_s = stored(bench, 500)
         [status] = shard_statuses(bench.shards)
@@ -75,7 +76,7 @@ def test_actors_and_neighbouring_seeds_share_no_episodes(tmp_path):
 def test_a_number_that_is_not_finite_is_traced_to_the_environment(tmp_path, fault):
     with (
         Bench(tmp_path, "tests.envs:Fragile-v0", {"env.kwargs.fault": fault}) as bench,
-        pytest.raises(FloatingPointError, match=f"Fragile-v0 gave an? {fault}"),
+        pytest.raises(BadInputError, match=f"Fragile-v0 gave an? {fault}"),
     ):
         step_until_idle(bench.role("actor"))
 

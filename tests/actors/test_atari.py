@@ -13,11 +13,12 @@ from qfleet.core.settings import EnvSettings
 
 def play(game, steps, envs=1, choose=None, seed=0, **settings):
     task, rng = find_task(EnvSettings(id=game, **settings)), np.random.default_rng(0)
-    with closing(task.open(envs)) as vector:
+    with closing(task.open(range(envs))) as vector:
         observation = vector.reset(np.arange(envs) + seed)
         for _ in range(steps):
             actions = rng.integers(task.spaces.actions.count, size=envs)
-            outcome = vector.step(actions if choose is None else np.full(envs, choose))
+            vector.send(actions if choose is None else np.full(envs, choose))
+            outcome = vector.receive()
             yield observation, actions, outcome
             observation = outcome.observation
 

@@ -9,6 +9,7 @@ from qfleet.actors.camera import Camera, has_pictures
 from qfleet.actors.tasks import find_task
 from qfleet.core.policy import Policy
 from qfleet.core.settings import EnvSettings, NetworkSettings
+from qfleet.monitor.pictures import shoot
 
 
 @pytest.mark.parametrize(
@@ -24,8 +25,9 @@ from qfleet.core.settings import EnvSettings, NetworkSettings
 def test_a_picture_shows_what_is_drawn_or_what_the_agent_sees(env, kwargs, shape, brightest):
     task = find_task(EnvSettings(id=env, kwargs=kwargs))
     assert has_pictures(task)
-    with closing(Camera(task, np.random.default_rng(0))) as camera:
-        png = camera.shoot(Policy(task.spaces, NetworkSettings(torso="linear")))
+    with closing(Camera(task, 0, np.random.default_rng(0), drawn="Drawn" in env)) as camera:
+        camera.begin()
+        png = shoot(camera, Policy(task.spaces, NetworkSettings(torso="linear")))
     pixels = np.asarray(Image.open(io.BytesIO(png)))
     assert (pixels.shape, pixels.max(axis=(0, 1)).tolist()) == (shape, brightest)
 

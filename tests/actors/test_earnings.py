@@ -19,9 +19,8 @@ def test_the_running_means_are_those_of_returns_worked_out_backwards(seed):
     earnings = Earnings(3, gamma, horizon=np.inf)
     assert earnings.figures() == {}
     for t in range(len(reward)):
-        earnings.record(
-            q[t], actions[t], reward[t], Outcome(None, terminal[t], ended[t], None, None)
-        )
+        outcome = Outcome(np.arange(3), None, terminal[t], ended[t], None, None)
+        earnings.record(q[t, range(3), actions[t]], reward[t], outcome)
 
     taken = np.take_along_axis(q, actions[..., None], -1)[..., 0]
     returns = np.zeros(shape)

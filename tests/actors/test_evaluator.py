@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from qfleet.actors.arena import Arena
 from qfleet.actors.evaluator import EvalSchedule
@@ -59,7 +60,9 @@ def test_a_fixed_protocol_goes_by_steps_alone():
 def test_an_evaluator_rests_less_after_reaching_the_goal(tmp_path, monkeypatch, score, rest):
     clock = SimpleNamespace(monotonic=lambda: 0, process_time=iter([0, 40]).__next__)
     monkeypatch.setattr("qfleet.actors.evaluator.time", clock)
-    with Bench(tmp_path, "tests.envs:Counter-v0", {"limits.score": score}) as bench:
+    with Bench(
+        tmp_path, "tests.envs:Counter-v0", {"limits.score": score, "eval.confirming_steps": 0}
+    ) as bench:
         data = Policy(bench.job.task.spaces, bench.job.settings.network).network.dump_weights()
         bench.board.publish_weights(Weights(1, 50, 5, False, data))
         evaluator = bench.role("evaluator")
@@ -69,19 +72,34 @@ def test_an_evaluator_rests_less_after_reaching_the_goal(tmp_path, monkeypatch, 
 
 @pytest.mark.parametrize(("score", "episodes"), [(16, 10), (15, 30)])
 def test_a_promising_score_is_confirmed_with_the_same_frozen_weights(tmp_path, score, episodes):
-    with Bench(tmp_path, "tests.envs:Counter-v0", {"limits.score": score}) as bench:
+    with Bench(
+        tmp_path, "tests.envs:Counter-v0", {"limits.score": score, "eval.confirming_steps": 0}
+    ) as bench:
         data = Policy(bench.job.task.spaces, bench.job.settings.network).network.dump_weights()
         first, evaluator = Weights(1, 50, 5, False, data), bench.role("evaluator")
         assert evaluator.step() is Activity.WAITING
         bench.board.publish_weights(first)
-        env = evaluator._arena._envs[0]
-        real_step = env.step
+        real_values = evaluator._policy.q_values_packed
 
-        def step_as_newer_weights_come(actions):
+        def values_as_newer_weights_come(observations):
             bench.board.publish_weights(Weights(2, 99, 9, False, b"never loaded"))
-            return real_step(actions)
+            return real_values(observations)
 
-        env.step = step_as_newer_weights_come
+        evaluator._policy.q_values_packed = values_as_newer_weights_come
         assert evaluator.step() is Activity.WORKING
         [evaluation] = bench.board.collect()[1]
     assert (evaluation.weights, evaluation.returns) == (first, [15] * episodes)
+
+
+def test_weights_that_may_be_the_best_play_on_and_others_do_not(tmp_path):
+    """Pushing one way, a pole falls in 8 to 11 steps. Pushing towards its lean, it stays longer."""
+    settings = {"network.torso": "linear", "network.dueling": False, "eval.confirming_steps": 2000}
+    with Bench(tmp_path, "CartPole-v1", settings) as bench:
+        network = Policy(bench.job.task.spaces, bench.job.settings.network).network
+        evaluator, steps, episodes = bench.role("evaluator"), [], []
+        for lean in (1, 0):
+            network.head.linear.weight.data = torch.tensor([[0, 0, 0, 0], [0, 0, lean, 0.0]])
+            played = evaluator._evaluate(Weights(1, 0, 0, False, network.dump_weights())).episodes
+            steps.append(sum(episode.steps for episode in played))
+            episodes.append(len(played))
+    assert (2000 <= steps[0] < 2700, episodes[1]) == (True, 10)

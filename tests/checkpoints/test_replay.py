@@ -12,13 +12,12 @@ from qfleet.checkpoints.store import Store
 from qfleet.core.experience import Chunk
 from qfleet.core.frames import FrameCodec, FrameTable
 from qfleet.core.settings import AlgorithmSettings
-from qfleet.core.spaces import Discrete, Spaces
 from qfleet.replay_service.links import DirectLink
 from qfleet.replay_service.shard import Priorities, Shard
 from qfleet.replay_service.transitions import stack_ids
-from tests.parts import NUMBERS, numbered_chunk, stamp
+from tests.parts import NUMBERS, numbered_chunk, plain, stamp
 
-STACKS = Spaces((4, 32, 32), "uint8", Discrete(2), image="chw", stack=4)
+STACKS = plain((32, 32), "uint8", stack=4)
 
 
 class Memory:

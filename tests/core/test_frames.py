@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qfleet.core.frames import FrameCodec, FrameTable
-from qfleet.core.spaces import Discrete, Spaces
+from tests.parts import plain
 
 
 @given(
@@ -14,7 +14,7 @@ from qfleet.core.spaces import Discrete, Spaces
 )
 def test_any_frames_come_back_byte_for_byte(frame_shape, dtype, stack, count):
     shape = (stack, *frame_shape) if stack > 1 else frame_shape
-    codec = FrameCodec(Spaces(shape, dtype, Discrete(2), stack=stack))
+    codec = FrameCodec(plain(frame_shape, dtype, stack=stack))
     rng = np.random.default_rng(count)
     frames = (rng.random((count, *frame_shape)) * 200 - 50).round(1).clip(0).astype(dtype)
     ids = rng.integers(count - stack + 1, size=(2, 19, 1)) + np.arange(stack)

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from qfleet.core.network import Head, QNetwork
 from qfleet.core.settings import NetworkSettings
-from qfleet.core.spaces import Discrete, Spaces
 from qfleet.core.stack_kernel import normalize_stacks
 from qfleet.core.torsos import Convolution
+from tests.parts import plain
 
-ATARI = Spaces((4, 84, 84), "uint8", Discrete(18), image="chw", stack=4)
+ATARI = plain((84, 84), "uint8", 18, stack=4, layout="hw")
 
 
 def pictures(count=8):
@@ -21,8 +21,8 @@ def pictures(count=8):
 def test_the_folded_convolution_is_the_plain_one(window, height, width):
     torch.manual_seed(0)
     layer, images = Convolution(3, 5, *window), torch.randn(2, height, width, 3)
-    plain = torch.conv2d(images.permute(0, 3, 1, 2), layer.weight, layer.bias, window[1]).relu()
-    torch.testing.assert_close(layer(images), plain.permute(0, 2, 3, 1))
+    expected = torch.conv2d(images.permute(0, 3, 1, 2), layer.weight, layer.bias, window[1]).relu()
+    torch.testing.assert_close(layer(images), expected.permute(0, 2, 3, 1))
 
 
 def test_the_nature_network_has_the_papers_layers():
@@ -47,26 +47,28 @@ def test_bf16_gives_fp32_q_values_close_to_those_of_fp32(torso):
     )
     exact.encoder.fit(pictures())
     fast.load_weights(exact.dump_weights())
-    q = exact(pictures())
-    torch.testing.assert_close(fast(pictures()), q, rtol=0, atol=0.03 * q.abs().max().item())
+    q = exact({"observation": pictures()})
+    torch.testing.assert_close(
+        fast({"observation": pictures()}), q, rtol=0, atol=0.03 * q.abs().max().item()
+    )
 
 
 def test_the_normaliser_travels_with_the_weights():
-    spaces, settings = Spaces((2,), "float64", Discrete(2)), NetworkSettings(torso="mlp")
+    spaces, settings = plain((2,), "float64"), NetworkSettings(torso="mlp")
     sender, receiver = QNetwork(spaces, settings), QNetwork(spaces, settings)
     sender.encoder.fit(torch.tensor([[4000.0, 7.0], [5000.0, 7.0], [6000.0, 7.0]]))
     receiver.load_weights(sender.dump_weights())
-    # The first element has mean 5000 and deviation 1000. The second never varied.
-    encoded = receiver.encoder(torch.tensor([[7000.0, 9.0]]).double(), torch.float32)
+    # The first element has mean 5000 and deviation 1000. The second was always 7.
+    encoded = receiver.encoder(torch.tensor([[7000.0, 21.0]]).double(), torch.float32)
     torch.testing.assert_close(encoded, torch.tensor([[2.0, 2.0]]))
 
 
 def test_encoding_leaves_the_callers_image_as_it_was():
-    spaces = Spaces((40, 40, 3), "float32", Discrete(2), image="hwc")
+    spaces = plain((40, 40, 3), "float32", layout="hwc")
     network, images = QNetwork(spaces, NetworkSettings(torso="small")), torch.rand(3, 40, 40, 3)
     network.encoder.fit(images)
     before = images.clone()
-    network(images)
+    network({"observation": images})
     assert torch.equal(images, before)
 
 
@@ -74,5 +76,5 @@ def test_encoding_leaves_the_callers_image_as_it_was():
 def test_the_one_pass_kernel_gives_the_bits_that_pytorch_does(height, width, scale):
     torch.manual_seed(0)
     stacks, shift = pictures()[:, :, :height, :width], torch.randn(height, width, 4)
-    plain = (shift + stacks.permute(0, 2, 3, 1) * scale).bfloat16()
-    assert torch.equal(normalize_stacks(stacks, shift, torch.tensor(scale)), plain)
+    expected = (shift + stacks.permute(0, 2, 3, 1) * scale).bfloat16()
+    assert torch.equal(normalize_stacks(stacks, shift, torch.tensor(scale)), expected)

@@ -10,7 +10,8 @@ from qfleet.core.errors import BadInputError
 from qfleet.core.policy import Policy
 from qfleet.core.policy_file import read_policy
 from qfleet.core.settings import NetworkSettings
-from qfleet.core.spaces import Discrete, Spaces
+from qfleet.core.spaces import Actions, Part, Spaces
+from tests.parts import plain
 
 LINEAR = NetworkSettings(torso="linear", dueling=False)
 
@@ -18,7 +19,9 @@ LINEAR = NetworkSettings(torso="linear", dueling=False)
 @pytest.fixture
 def table():
     """States 10 and 11, and the actions -1, 0 and 1."""
-    policy = Policy(Spaces((), "int64", Discrete(3, -1), states=Discrete(2, 10)), LINEAR)
+    policy = Policy(
+        Spaces((Part((), "int64", counts=(2,), starts=(10,)),), Actions((3,), (-1,))), LINEAR
+    )
     policy.network.head.linear.weight.data = torch.tensor([[5.0, 0.0], [1.0, 2.0], [3.0, 4.0]])
     return policy
 
@@ -38,7 +41,7 @@ def test_an_observation_that_does_not_fit_is_refused(table, observation, cause):
 
 
 def test_read_only_and_reversed_arrays_are_taken():
-    policy = Policy(Spaces((3,), "float32", Discrete(2)), LINEAR)
+    policy = Policy(plain((3,), "float32"), LINEAR)
     backwards = np.array([3, 2, 1], np.float32)[::-1]
     backwards.flags.writeable = False
     assert policy.q_values(backwards).tolist() == policy.q_values([1, 2, 3]).tolist()
@@ -46,7 +49,7 @@ def test_read_only_and_reversed_arrays_are_taken():
 
 def test_making_a_policy_leaves_the_callers_random_stream_alone():
     before = torch.get_rng_state()
-    Policy(Spaces((3,), "float32", Discrete(2)), LINEAR)
+    Policy(plain((3,), "float32"), LINEAR)
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -60,7 +63,7 @@ def _tensors(metadata):
         (pickle.dumps({"a": 1}), "Cannot read"),
         (b"", "Cannot read"),
         (_tensors(None), "not a policy that qfleet saved"),
-        (_tensors({"qfleet": json.dumps({"format": 2})}), "newer qfleet"),
+        (_tensors({"qfleet": json.dumps({"format": 99})}), "newer qfleet"),
     ],
 )
 def test_a_file_that_is_not_a_policy_is_refused(tmp_path, content, cause):

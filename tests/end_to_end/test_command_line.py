@@ -49,7 +49,6 @@ def refusal(monkeypatch, capsys):
         ("train joust", "no environment"),
         ("train nowhere:Maze-v0", "Cannot import 'nowhere'"),
         ("train Pendulum-v1", "continuous actions"),
-        ("train tests.envs:Nested-v0", "FlattenObservation"),
         ("train missing.toml", "No such file"),
         ("train CartPole-v1 --set replay.alfa=1", "Did you mean replay.alpha?"),
         ("train CartPole-v1 --set replay.warmup=2k --set replay.capacity=1k", "Lower the warm-up"),

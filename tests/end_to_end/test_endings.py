@@ -45,7 +45,7 @@ def test_a_second_ctrl_c_ends_a_long_last_evaluation_and_the_weights_are_already
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert summary()["state"] == "stopped"
-    assert read_policy(latest)[1].updates == summary()["updates"]
+    assert read_policy(latest).card.updates == summary()["updates"]
 
 
 def test_sigterm_while_ray_starts_is_a_clean_stop():

@@ -7,7 +7,6 @@ import sys
 import gymnasium
 import psutil
 import pytest
-import ray  # noqa: F401  (importing it sets a variable of its own)
 import torch
 
 import qfleet
@@ -47,7 +46,7 @@ def test_an_environments_arguments_reach_a_later_evaluation_unchanged(monkeypatc
     monkeypatch.setenv("HOME", str(tmp_path))
     settings = {"runtime": "inline", "env.kwargs.length": math.inf, "eval.max_episode_steps": 4}
     qfleet.train("tests.envs:Counter-v0", steps=8, run_dir="~/run", settings=settings)
-    assert read_policy(tmp_path / "run/policy.safetensors")[1].env.kwargs == {"length": math.inf}
+    assert read_policy(tmp_path / "run/policy.safetensors").card.env.kwargs == {"length": math.inf}
     scores = qfleet.evaluate("~/run", episodes=2, trust_code=True)
     assert (scores.returns, scores.cut_short) == ([20, 20], 2)
 
@@ -60,8 +59,8 @@ def test_the_best_and_the_last_weights_are_those_that_were_evaluated():
         returns.setdefault((line["weights_version"], line["updates"]), []).append(line["return"])
     _, best_updates = max(returns, key=lambda key: (sum(returns[key]), key))
     assert len(returns) > 5
-    assert read_policy(run.directory / "policy.safetensors")[1].updates == best_updates
-    assert read_policy(run.directory / "latest.safetensors")[1].updates == run.summary.updates
+    assert read_policy(run.directory / "policy.safetensors").card.updates == best_updates
+    assert read_policy(run.directory / "latest.safetensors").card.updates == run.summary.updates
 
 
 def test_a_time_limit_ends_the_run():

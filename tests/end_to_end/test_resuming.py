@@ -191,7 +191,7 @@ def test_a_full_disk_is_told_and_leaves_the_last_checkpoint_good(monkeypatch):
         with pytest.raises(qfleet.RunFailedError, match=r"1,200 steps.*No space left"):
             qfleet.resume("run", steps=1200)
     assert {file: data for file, data in files().items() if CHECKPOINTS in file.parents} == before
-    assert read_policy(Path("run/latest.safetensors"))[1].env_steps == 800
+    assert read_policy(Path("run/latest.safetensors")).card.env_steps == 800
 
 
 @pytest.fixture

@@ -60,14 +60,17 @@ def test_each_sync_publishes_a_new_version_of_the_chosen_network(tmp_path, broad
         assert is_published(bench, learner._online.exact) == (broadcast == "online")
 
 
-def test_at_a_stop_the_online_network_is_published_as_the_last_weights(tmp_path):
-    with Bench(tmp_path, "CartPole-v1", SMALL | {"limits.updates": 7}) as bench:
+@pytest.mark.parametrize(("tau", "network"), [(1, "_online"), (0.1, "_target")])
+def test_the_last_weights_are_the_online_networks_or_else_their_average(tmp_path, tau, network):
+    with Bench(
+        tmp_path, "CartPole-v1", SMALL | {"limits.updates": 7, "learner.target_tau": tau}
+    ) as bench:
         learner = warmed_up(bench)
         assert step_until_idle(learner) is Activity.WAITING
         bench.order(stop=True)
         assert learner.step() is Activity.DONE
         assert (bench.board.weights().last, bench.board.weights().updates) == (True, 7)
-        assert is_published(bench, learner._online.exact)
+        assert is_published(bench, getattr(learner, network).exact)
 
 
 def test_the_first_weights_carry_a_normaliser_fitted_to_the_warm_up(tmp_path):
@@ -80,7 +83,12 @@ def test_the_first_weights_carry_a_normaliser_fitted_to_the_warm_up(tmp_path):
 
 
 def test_errors_reach_the_shard_as_priorities(tmp_path):
-    settings = SMALL | {"replay.alpha": 1, "env.kwargs.length": 1, "env.kwargs.pay": 50}
+    settings = SMALL | {
+        "replay.alpha": 1,
+        "env.kwargs.length": 1,
+        "env.kwargs.pay": 50,
+        "learner.value_unit": 1,
+    }
     with Bench(tmp_path, "tests.envs:Counter-v0", settings) as bench:
         learner = warmed_up(bench)
         [before] = shard_statuses(bench.shards)
@@ -92,7 +100,7 @@ def test_errors_reach_the_shard_as_priorities(tmp_path):
 
 def gradient_after_update(tmp_path, weight, max_norm):
     """Two terminal transitions, one for each action, whose errors are far beyond Huber's 1."""
-    settings = {"network.torso": "linear", "network.dueling": False}
+    settings = {"network.torso": "linear", "network.dueling": False, "algorithm.loss": "huber"}
     frames = FrameTable(np.arange(1), np.zeros((1, 4), np.float32))
     reward, discount, weight = np.float32([[9, 9], [0, 0], weight])
     both = np.arange(2)

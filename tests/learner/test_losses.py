@@ -27,7 +27,7 @@ def test_the_loss_and_its_gradient_match_a_case_worked_on_paper(double, error):
     online = torch.tensor([[1.0, 2.0], [7.0, 3.0]], requires_grad=True)
     target = torch.tensor([[0.0, 0.0], [4.0, 8.0]], requires_grad=True)
 
-    settings = AlgorithmSettings(double=double)
+    settings = AlgorithmSettings(double=double, loss="huber")
     loss = dqn_loss(BATCH, online.__getitem__, target.__getitem__, settings=settings)
     loss.per_sample.sum().backward()
 

@@ -49,7 +49,7 @@ def test_an_environments_arguments_keep_their_case_and_get_their_types():
         ("replay.capacity=true", "whole number"),
         ("replay.capacity=1e99", "less than or equal"),
         ("limits.seconds=5 weeks", "90s, 10m or 2h"),
-        ("network.torso=big", "'nature', 'small', 'mlp' or 'linear'"),
+        ("network.torso=big", "'nature', 'small', .* or a factory"),
         ("env.kwargs.x=None", "cannot hold"),
         ("env.kwargs.size.x=3", r"whole: env.kwargs.size=\{x="),
         ("algorithm.gamma", "KEY=VALUE"),

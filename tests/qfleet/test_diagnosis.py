@@ -33,6 +33,7 @@ HEALTHY = {  # much like CartPole
     "available_memory_bytes": 8 * GIB,
     "roles": [RoleSummary("actor", 0, "", 1, memory_bytes=9), RoleSummary("learner", 0, "", 2)],
 }
+ALGORITHM = {"algorithm.gamma": 0.99, "algorithm.double": True}
 ACTING = {"actor_waiting_share": 0, "learner_waiting_share": 0.8}
 
 
@@ -42,7 +43,7 @@ def findings(figures, settings=None):
         Summary(seconds=t, **HEALTHY | {k: v(t) if callable(v) else v for k, v in figures.items()})
         for t in range(0, 122, 2)
     ]
-    return diagnose(Window(tuple(summaries)), validate(settings or {}))
+    return diagnose(Window(tuple(summaries)), validate(ALGORITHM | (settings or {})))
 
 
 def warnings(figures, settings=None):

@@ -6,10 +6,9 @@ import pytest
 from qfleet.core.experience import Chunk
 from qfleet.core.frames import FrameCodec
 from qfleet.core.settings import AlgorithmSettings
-from qfleet.core.spaces import Discrete, Spaces
 from qfleet.replay_service.shard import IDS_PER_SHARD, Priorities, Shard, Stamp
 from qfleet.replay_service.transitions import stack_ids
-from tests.parts import NUMBERS, numbered_chunk, numbers_shard, stamp
+from tests.parts import NUMBERS, numbered_chunk, numbers_shard, plain, stamp
 
 
 def priorities(keys=(), values=(), for_new=1.0, learner=0):
@@ -54,7 +53,7 @@ def test_priorities_for_an_earlier_shard_or_from_an_earlier_learner_are_dropped(
 
 
 def test_memory_is_flat_once_full_and_the_bytes_reported_are_the_bytes_held():
-    spaces = Spaces((64, 64), "uint8", Discrete(2))
+    spaces = plain((64, 64), "uint8")
     rng, codec, steps = np.random.default_rng(0), FrameCodec(spaces), numbered_chunk(0, 63).steps
     frames = np.zeros((64, 64, 64), np.uint8)
     frames[:, :4] = rng.integers(256, size=(64, 4, 64))

@@ -10,8 +10,8 @@ from qfleet.actors.environments import Outcome
 from qfleet.core.experience import STEP
 from qfleet.core.frames import FrameCodec, FrameTable
 from qfleet.core.settings import AlgorithmSettings
-from qfleet.core.spaces import Discrete, Spaces
 from qfleet.replay_service.transitions import build_transitions, stack_ids
+from tests.parts import plain
 
 
 def three_steps(n_step, stop_at_exploration=False, **flags):
@@ -52,9 +52,23 @@ def random_play(spaces, envs, length, end_chance, rng):
         before, *after = (
             o.reshape(envs, *spaces.shape) for o in (observation, successor, following)
         )
-        outcome = Outcome(rng.integers(-9, 9, envs), terminal, ended, *after)
+        outcome = Outcome(np.arange(envs), rng.integers(-9, 9, envs), terminal, ended, *after)
         yield before, rng.integers(5, size=envs), rng.random(envs) < 0.3, outcome
         observation = following
+
+
+def in_step_or_not(play, in_step):
+    """The same play, where only some environments may answer at each turn, in any order."""
+    rng, times = np.random.default_rng(0), np.zeros(len(play[0][0]), int)
+    while len(envs := np.flatnonzero(times < len(play))):
+        envs = envs if in_step else rng.permutation(envs)[: rng.integers(len(envs)) + 1]
+        rows = []
+        for env in envs:
+            _, action, exploratory, outcome = play[times[env]]
+            rows.append([each[env] for each in (action, exploratory, *vars(outcome).values())])
+        action, exploratory, *fields = map(np.array, zip(*rows, strict=True))
+        yield action, exploratory, Outcome(*fields)
+        times[envs] += 1
 
 
 def naive_transition(play, env, start, algorithm):
@@ -81,19 +95,28 @@ def naive_transition(play, env, start, algorithm):
     n_step=st.integers(1, 6),
     stop_at_exploration=st.booleans(),
     end_chance=st.sampled_from([0, 0.15, 1]),
+    in_step=st.booleans(),
     early_cuts=st.sets(st.integers(0, 29), max_size=3),
 )
 def test_every_transition_arrives_once_just_as_a_naive_twin_builds_it(
-    frame_shape, stack, envs, chunk_steps, n_step, stop_at_exploration, end_chance, early_cuts
+    frame_shape,
+    stack,
+    envs,
+    chunk_steps,
+    n_step,
+    stop_at_exploration,
+    end_chance,
+    in_step,
+    early_cuts,
 ):
-    shape = (stack, *frame_shape) if stack > 1 else frame_shape
-    spaces = Spaces(shape, "uint8", Discrete(5), stack=stack)
+    spaces = plain(frame_shape, "uint8", 5, stack)
     algorithm = AlgorithmSettings(gamma=0.5, n_step=n_step, stop_at_exploration=stop_at_exploration)
     play = list(random_play(spaces, envs, 30, end_chance, np.random.default_rng(n_step)))
     writer, seen = ChunkWriter(spaces, play[0][0], chunk_steps, n_step), []
-    for t, (_, action, exploratory, outcome) in enumerate(play):
+    turns = list(in_step_or_not(play, in_step))
+    for t, (action, exploratory, outcome) in enumerate(turns):
         writer.append(action, exploratory, outcome.reward, outcome)
-        if (writer.full or t in early_cuts or t == 29) and (chunk := writer.cut()):
+        if (writer.full or t in early_cuts or t == len(turns) - 1) and (chunk := writer.cut()):
             rows = build_transitions(chunk.steps, algorithm)
             table = FrameTable(np.arange(len(chunk.blocks)), chunk.blocks)  # this chunk alone
             s, next_s = FrameCodec(spaces).unpack(table, stack_ids(rows, stack))
@@ -109,7 +132,7 @@ def test_every_transition_arrives_once_just_as_a_naive_twin_builds_it(
 
 @pytest.mark.parametrize("n_step", [1, 5])
 def test_only_the_frames_at_a_chunks_edges_are_stored_twice(n_step):
-    spaces = Spaces((4, 8), "uint8", Discrete(5), stack=4)
+    spaces = plain((8,), "uint8", 5, stack=4)
     play = list(random_play(spaces, 1, 200, 0, np.random.default_rng(0)))
     writer, sizes = ChunkWriter(spaces, play[0][0], 64, n_step), []
     for _, action, exploratory, outcome in play:

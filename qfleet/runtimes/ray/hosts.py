@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray import cloudpickle
 
 from qfleet.core import linux
 from qfleet.core.board.heartbeat import STARTING_ALLOWANCE, Heartbeat
 from qfleet.core.board.messages import Activity, Report
+from qfleet.core.environ import set_environment
 from qfleet.core.errors import blamed_on
+from qfleet.core.parcel import unpack
 from qfleet.core.protocols import Role, take_step
-from qfleet.runtimes.ray.local import set_environment
 
 # A waiting role asks again after a pause that grows, so it oversleeps by half its wait at most.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.01, 0.25, 1.5
@@ -71,13 +71,20 @@ class Worker:
         process.set_up()
         self._name = process.name
 
-    def run(self, pickled_build: bytes, threads: int, silence_seconds: float) -> Report:
-        """The builder comes pickled because it loads PyTorch, which reads the environment."""
+    def run(
+        self,
+        wiring: bytes,
+        first: Report,
+        state: bytes | None,
+        threads: int,
+        silence_seconds: float,
+    ) -> Report:
+        """The wiring comes in a parcel. It loads PyTorch, which reads the environment."""
         import torch
 
         torch.set_num_threads(threads)
         with blamed_on(self._name):
-            role, heartbeat = cloudpickle.loads(pickled_build)()
+            role, heartbeat = unpack(wiring).build(first, state)
             return work(role, heartbeat, 2 * STARTING_ALLOWANCE * silence_seconds)
 
 

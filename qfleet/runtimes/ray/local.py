@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ import psutil
 import ray
 from ray._private import ray_constants
 
+from qfleet.core.environ import environment_kept, set_environment
 from qfleet.runtimes.ray import undertaker
 
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
@@ -31,14 +32,9 @@ _LOCAL_VARIABLES = {
 # The same for this process, which read its variables as it imported Ray.
 _DRIVER_CONSTANTS = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
 _LOCAL_CONSTANTS = {"ENABLE_RAY_CLUSTER": False}
-
-
-def set_environment(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+# It holds only what is on its way. Ray's own size is a third of memory, and where that is over
+# 10 GB, Ray refuses to start with a container's small /dev/shm.
+_MEMORY_PER_STORE, _LEAST_STORE_BYTES, _MOST_STORE_BYTES = 8, 2**27, 2**32
 
 
 @contextmanager
@@ -50,10 +46,7 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
     thread, so it stays.
     """
     with ExitStack() as cleanup:
-        before = dict(os.environ)
-        cleanup.callback(
-            lambda: set_environment({n: before.get(n) for n in {*before, *os.environ}})
-        )
+        cleanup.enter_context(environment_kept())
         os.environ.update(_DRIVER_VARIABLES | (_LOCAL_VARIABLES if local else {}))
         for name, value in (_DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})).items():
             cleanup.callback(setattr, ray_constants, name, getattr(ray_constants, name))
@@ -66,31 +59,31 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
 
 
 @contextmanager
-def local_ray(scratch: Path, processes: int, gpu: int | None) -> Iterator[None]:
-    """`gpu` is the index of the one GPU that Ray may use."""
-    before = dict(os.environ)
+def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None]:
+    store_bytes = max(min(memory_bytes // _MEMORY_PER_STORE, _MOST_STORE_BYTES), _LEAST_STORE_BYTES)
     with driver_thread(local=True) as thread, socket.socket() as unused:
-        for_daemons = _dead_end_proxy(unused)
-        if gpu is not None:
-            visible = before.get("CUDA_VISIBLE_DEVICES")
-            for_daemons["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
-        set_environment(for_daemons)
-        thread.submit(
-            ray.init,
-            address="local",
-            num_cpus=processes,  # which is also how many workers Ray starts at once
-            num_gpus=int(gpu is not None),
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            _temp_dir=str(scratch),
-        ).result()
-        set_environment({name: before.get(name) for name in for_daemons})
+        with environment_kept():
+            set_environment(dead_end_proxy(unused))
+            thread.submit(
+                ray.init,
+                address="local",
+                num_cpus=processes,  # which is also how many workers Ray starts at once
+                num_gpus=0,  # the learner takes its device without asking Ray
+                object_store_memory=store_bytes,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(scratch),
+            ).result()
+            set_by_ray = {
+                name: value for name, value in os.environ.items() if name.startswith("RAY_")
+            }
+        os.environ.update(set_by_ray)
         with _leaving_nothing(scratch):
             yield
 
 
-def _dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
+def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
     """Variables that send HTTP to a port which refuses it, for as long as the socket is held.
 
     As it starts, Ray asks cloud metadata addresses where it is, even with statistics off.

@@ -4,24 +4,23 @@ import os
 import shutil
 import socket
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import psutil
 import ray
-import torch
-from ray import cloudpickle
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import BOARD, Report
-from qfleet.core.errors import RoleFailedError
+from qfleet.core.errors import RoleFailedError, RunFailedError
 from qfleet.runtimes.ray import undertaker
 from qfleet.runtimes.ray.cluster import Placer, remove_everywhere, usable_nodes
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
@@ -30,6 +29,8 @@ from qfleet.runtimes.ray.remote import Remote, RemoteBoard, Reply
 from qfleet.runtimes.wiring import Wiring, shard_builder
 
 _WATCH_SECONDS = 0.25
+_CALLERS_VARIABLES = (*PROXY_VARIABLES, "CUDA_VISIBLE_DEVICES")
+_OWN_RAY = threading.Lock()  # held while a run has a private one
 
 
 class RayRuntime:
@@ -38,15 +39,15 @@ class RayRuntime:
         self._namespace = f"qfleet-{uuid.uuid4().hex}"  # so that runs can share a cluster
         self._placer = Placer() if job.hardware.nodes else None
         # A cluster's workers have their own.
-        self._environment = {} if self._placer else {n: os.environ.get(n) for n in PROXY_VARIABLES}
+        self._environment = (
+            {} if self._placer else {n: os.environ.get(n) for n in _CALLERS_VARIABLES}
+        )
         self._remotes: dict[str, Remote] = {}
         self._handles: dict[str, Any] = {}
         self._loops: dict[ray.ObjectRef[Any], str] = {}
         self.board = board or cast(Board, RemoteBoard(self._remote(BOARD)))
         self.shards = [self._remote(f"shard {i}") for i in range(job.settings.fleet.shards)]
-        # Ray shows the learner only the GPU that it was given.
-        device = torch.device(job.settings.learner.device).type
-        self._wiring = Wiring(job, self.board, self.shards, scratch, device)
+        self._wiring = job.parcel(Wiring(job, self.board, self.shards, scratch))
 
     def board_process(self) -> tuple[str, int] | None:
         return (
@@ -65,10 +66,11 @@ class RayRuntime:
         else:
             learns = first.role == "learner"
             worker = self._host(first, Worker)
-            build = cloudpickle.dumps(partial(self._wiring.build, first, state))
             threads = self._job.settings.learner.threads if learns else 1
             patience = self._job.settings.fleet.silence_seconds
-            self._loops[worker.run.remote(build, threads, patience)] = first.name
+            self._loops[worker.run.remote(self._wiring, first, state, threads, patience)] = (
+                first.name
+            )
 
     def end(self, name: str, process: tuple[str, int] | None = None) -> None:
         self._loops = {ref: own for ref, own in self._loops.items() if own != name}
@@ -96,7 +98,9 @@ class RayRuntime:
             self.end(name)
 
     def _gpus(self, role: str) -> int:
-        return int(role == "learner" and self._wiring.device == "cuda")
+        """Only a cluster's are reserved. A caller may hold the GPU, or have told Ray of none."""
+        on_gpu = role == "learner" and self._job.settings.learner.device == "cuda"
+        return int(on_gpu and self._placer is not None)
 
     def _remote(self, name: str) -> Remote:
         if name not in self._remotes:
@@ -113,8 +117,8 @@ class RayRuntime:
         if host is Server:
             self._await_free_name(remote)
             options |= {"name": first.name, "namespace": self._namespace}
-        if self._placer:
-            options["scheduling_strategy"] = self._placer.place(first, gpus)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        options["scheduling_strategy"] = self._placer.place(first, gpus) if self._placer else here
         actor_class: Any = ray.remote(host)
         process = Process(first.name, remote.log, self._environment)
         handle = self._handles[first.name] = actor_class.options(**options).remote(process, *args)
@@ -140,11 +144,15 @@ def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         if job.hardware.nodes:
             cleanup.callback(remove_everywhere, scratch)
-        elif not ray.is_initialized():
-            device = torch.device(settings.learner.device)
-            gpu = (device.index or 0) if device.type == "cuda" else None
+        elif _OWN_RAY.locked() or not ray.is_initialized():
+            if not _OWN_RAY.acquire(blocking=False):
+                raise RunFailedError(
+                    "Another run in this process has a private Ray, which ends when it does.\n"
+                    "To train side by side, call ray.init() first, or use processes."
+                )
+            cleanup.callback(_OWN_RAY.release)
             processes = settings.fleet.actors + settings.fleet.shards + 2 + (board is None)
-            cleanup.enter_context(local_ray(scratch, processes, gpu))
+            cleanup.enter_context(local_ray(scratch, processes, job.hardware.memory_bytes))
         runtime = RayRuntime(job, board, logs.resolve(), scratch)
         cleanup.callback(runtime.close)
         yield runtime

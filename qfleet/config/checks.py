@@ -1,0 +1,101 @@
+"""Refuses settings that cannot work together, or on this hardware."""
+
+from collections.abc import Sequence
+
+from qfleet.config.hardware import Hardware
+from qfleet.config.instances import Instances
+from qfleet.core.errors import BadInputError, RunFailedError
+from qfleet.core.factories import is_factory
+from qfleet.core.frames import FrameCodec
+from qfleet.core.policy import Policy
+from qfleet.core.settings import Settings
+from qfleet.core.spaces import Spaces
+from qfleet.core.torsos import picture_kind
+from qfleet.replay_service.shard import ShardStatus
+from qfleet.replay_service.transitions import TRANSITION
+
+_WORKER_BYTES = 250 * 2**20  # an actor's process with PyTorch loaded, at the least
+_REPLAY_SHARE_OF_MEMORY = 0.8
+
+
+def check_settings(settings: Settings, spaces: Spaces, hardware: Hardware) -> None:
+    replay, fleet = settings.replay, settings.fleet
+    if replay.warmup > replay.capacity:
+        raise BadInputError(
+            f"replay.warmup ({replay.warmup:,}) is larger than replay.capacity "
+            f"({replay.capacity:,}).\nLower the warm-up, or raise the capacity."
+        )
+    if fleet.shards > replay.capacity:
+        raise BadInputError(
+            f"{fleet.shards} shards cannot share a replay.capacity of {replay.capacity}.\n"
+            "Use fewer shards, or raise the capacity."
+        )
+    _check_instances(settings)
+    frame_bytes = 0 if FrameCodec(spaces).compresses else spaces.frame_bytes
+    replay_bytes = replay.capacity * (TRANSITION.itemsize + frame_bytes)
+    actor_bytes = fleet.actors * _WORKER_BYTES if settings.runtime == "ray" else 0
+    if replay_bytes > (room := hardware.replay_bytes(fleet.shards)) and hardware.nodes:
+        raise BadInputError(
+            f"Replay needs at least {replay_bytes / 2**30:,.1f} GiB, and its shards' nodes may "
+            f"have only {room / 2**30:,.1f}.\nLower replay.capacity, or raise --shards."
+        )
+    if replay_bytes + actor_bytes > hardware.memory_bytes:
+        raise BadInputError(
+            f"Replay needs at least {replay_bytes / 2**30:,.1f} GiB and the actors "
+            f"{actor_bytes / 2**30:,.1f} GiB, and there are {hardware.memory_bytes / 2**30:,.1f} "
+            "GiB of memory.\nLower replay.capacity or --actors."
+        )
+
+
+def _check_instances(settings: Settings) -> None:
+    instances, fleet, cap = Instances(settings), settings.fleet, settings.env.max_instances
+    if cap and instances.total > cap:
+        raise BadInputError(
+            f"env.max_instances is {cap}, and the run would open {instances.total}: {fleet.actors} "
+            f"× {fleet.envs_per_actor} for actors, {instances.camera} for the evaluator and "
+            f"{settings.monitor.pictures:d} for pictures.\n"
+            "Lower --actors, fleet.envs_per_actor or eval.envs, or leave them to qfleet."
+        )
+    if instances.take_turns and (settings.limits.score is not None or settings.eval.instances > 1):
+        raise BadInputError(
+            "With env.max_instances at 1, one instance evaluates, and only once training has ended."
+            "\nLeave out --score and eval.envs, or allow two instances."
+        )
+
+
+def check_network(settings: Settings, spaces: Spaces) -> None:
+    network = settings.network
+    kind = picture_kind(network)
+    if kind and not (spaces.has(kind) or spaces.has("image")):
+        wanted = "images of 36×36" if kind == "image" else "grids of 5×5"
+        raise BadInputError(
+            f"The {network.torso} torso needs {wanted} or more, and {settings.env.id} has "
+            f"{spaces}.\nSet network.torso to mlp or auto."
+        )
+    if network.kwargs and not is_factory(network.torso):
+        raise BadInputError(f"network.kwargs are for a factory, and {network.torso} is not one.")
+    if is_factory(network.torso):
+        torso, learner = Policy(spaces, network).network.torso, settings.learner  # its trial
+        if list(torso.buffers()) and (learner.precision == "bf16" or learner.slices > 1):
+            raise BadInputError(
+                f"{network.torso} keeps running statistics, which need one exact copy of it.\n"
+                "Set learner.precision to fp32 and learner.slices to 1."
+            )
+
+
+def check_replay_fits(
+    settings: Settings, hardware: Hardware, shards: Sequence[ShardStatus]
+) -> None:
+    """For a live run: how well frames compress is known only once there are some."""
+    replay = settings.replay
+    if (held := sum(shard.transitions for shard in shards)) < replay.warmup:
+        return
+    each = sum(shard.bytes for shard in shards) / held
+    needed = each * min(replay.capacity, settings.limits.steps or replay.capacity)
+    room = hardware.replay_bytes(len(shards)) * _REPLAY_SHARE_OF_MEMORY
+    if needed > room:
+        raise RunFailedError(
+            f"At {each:,.0f} bytes a transition, replay would grow to {needed / 2**30:,.1f} "
+            f"GiB, and there is room for {room / 2**30:,.1f}.\n"
+            f"Lower replay.capacity to {int(0.9 * room / each):,} or less."
+        )

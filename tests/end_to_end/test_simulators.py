@@ -1,0 +1,65 @@
+"""Simulators that wait, that need a licence, or that print without end."""
+
+from pathlib import Path
+
+import pytest
+
+import qfleet
+from qfleet.config.choices import flatten
+from qfleet.config.resolve import resolve, with_actors
+from tests.parts import TWO_CORES
+from tests.problems import Endless, Licensed
+
+
+def planned(target, **settings):
+    return resolve(f"tests.problems:{target}", flatten(settings), TWO_CORES)
+
+
+def test_one_that_waits_gets_many_instances_and_one_that_works_gets_every_core():
+    waits = planned("Endless", env={"kwargs": {"sleep": 0.05}}).settings
+    assert (waits.env.threads, waits.fleet.actors, waits.fleet.envs_per_actor) == (True, 1, 64)
+    works = planned("Endless", env={"kwargs": {"work": 0.016}}).settings
+    assert works.fleet.actors == 2
+    assert (
+        works.replay.samples_per_insert == 4 * planned("Endless").settings.replay.samples_per_insert
+    )
+
+
+@pytest.mark.parametrize(("seats", "actors"), [(1, None), (7, 2)])
+def test_each_instance_has_an_index_of_its_own_below_the_cap(tmp_path, seats, actors):
+    """A seat that is taken twice, or one too many, would fail the run."""
+    settings = {
+        "env": {"max_instances": seats, "max_episode_steps": 5},
+        "replay.warmup": 200,
+        "fleet.max_restarts": 0,
+    }
+    run = qfleet.train(
+        lambda index: Licensed(index, tmp_path, seats), steps=600, actors=actors, settings=settings
+    )
+    assert (run.summary.eval_return_mean, run.summary.updates > 0) == (5, True)
+    assert qfleet.evaluate(run, episodes=3).returns == [5] * 3
+    assert sorted(int(file.stem) for file in tmp_path.glob("*.had")) == list(range(seats))
+    assert list(tmp_path.glob("*.seat")) == []
+
+
+def test_a_fleet_that_would_pass_the_cap_is_refused():
+    job = planned("Endless", env={"max_instances": 4})
+    with pytest.raises(qfleet.BadInputError, match="max_instances is 4, and the run would open 7"):
+        with_actors(job, 2)
+    with pytest.raises(qfleet.BadInputError, match="Leave out --score"):
+        planned("Endless", env={"max_instances": 1}, limits={"score": 1})
+
+
+def test_logs_stay_bounded(monkeypatch):
+    monkeypatch.setattr("qfleet.run_directory._MOST_LOG_BYTES", 1000)
+
+    def chatter(summary):
+        with Path("run/logs/actor-0.log").open("a") as log:
+            log.write("old\n" * 1000 + "the newest line\n")
+
+    monkeypatch.setattr("qfleet.supervision.supervisor._SUMMARY_SECONDS", 0)
+    settings = {"runtime": "inline", "eval.max_episode_steps": 1}
+    qfleet.train(Endless, steps=3000, run_dir="run", settings=settings, callback=chatter)
+    assert Path("run/logs/actor-0.log").stat().st_size < 10_000
+    kept = Path("run/logs/actor-0.log.old").read_text()
+    assert (len(kept), kept.endswith("the newest line\n")) == (500, True)
