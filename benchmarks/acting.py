@@ -1,6 +1,7 @@
 """`policy.act` on one observation, beside Stable-Baselines3's `predict` with the same network."""
 
 import statistics
+import tempfile
 
 import gymnasium
 import torch
@@ -8,10 +9,10 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
+import qfleet
 from benchmarks.ceiling import seconds_each
 from benchmarks.wrappers import wrapped
-from qfleet.config.resolve import resolve
-from qfleet.core.policy import Policy
+from qfleet.config.hardware import Hardware
 
 ROUNDS, ROUND_SECONDS = 7, 0.2
 
@@ -36,6 +37,15 @@ def with_torso(features: int, *layers: nn.Module) -> dict[str, object]:
     return {"features_extractor_class": Layers, "features_extractor_kwargs": own, "net_arch": []}
 
 
+def briefly_trained(target: str, torso: str) -> qfleet.Policy:
+    """How many units are active bears on the time, so the weights are real ones."""
+    settings = {"network": {"torso": torso, "dueling": False}, "eval.max_episode_steps": 1}
+    settings |= {"runtime": "inline", "replay.warmup": 2000}
+    with tempfile.TemporaryDirectory() as folder:
+        run = qfleet.train(target, updates=200, run_dir=folder, settings=settings, quiet=True)
+        return qfleet.load(run, latest=True)
+
+
 def main() -> None:
     pixels = [nn.Conv2d(4, 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU(), nn.Flatten()]
     cases = {
@@ -45,18 +55,20 @@ def main() -> None:
     }
     print(f"{'µs':24}{'threads':>8}{'qfleet':>8}{'SB3':>8}{'ratio':>8}")
     for (target, torso), layers in cases.items():
-        job = resolve(target, {"network.torso": torso, "network.dueling": False})
+        policy = briefly_trained(target, torso)
         env = wrapped(target, 0.25) if target == "pong" else gymnasium.make(target)
         kind = "CnnPolicy" if target == "pong" else "MlpPolicy"
         model = DQN(kind, env, buffer_size=1, policy_kwargs=layers, device="cpu")
-        policy, observation = Policy(job.task.spaces, job.settings.network), env.reset(seed=0)[0]
+        observation = env.reset(seed=0)[0]
+        for _ in range(30 * (target == "pong")):  # until the ball is in play
+            observation = env.step(0)[0]
         sizes = [sum(map(torch.numel, n.parameters())) for n in (policy.network, model.q_net)]
         assert sizes[0] == sizes[1]
         sides = (
             lambda policy=policy, seen=observation: policy.act(seen),
             lambda model=model, seen=observation: model.predict(seen, deterministic=True),
         )
-        for threads in sorted({1, job.hardware.cores}):
+        for threads in sorted({1, Hardware.detect().cores}):
             torch.set_num_threads(threads)
             rounds = [[seconds_each(s, 1, ROUND_SECONDS) for s in sides] for _ in range(ROUNDS)]
             ours, theirs = (statistics.median(each) * 1e6 for each in zip(*rounds, strict=True))

@@ -1,12 +1,15 @@
 """The one policy that actors, the evaluator and users all act with."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from qfleet.core.errors import BadInputError
-from qfleet.core.network import QNetwork
+from qfleet.core.factories import is_factory
+from qfleet.core.frozen import frozen
+from qfleet.core.network import Observations, QNetwork
 from qfleet.core.observations import MisfitError, check_values, look_up, read_mask, read_part
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import MASK, Array, Spaces
@@ -24,18 +27,20 @@ class Policy:
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to use
             self.network = QNetwork(spaces, settings).rounded(precision)
         self.network.requires_grad_(False).eval()
+        self._has_own_torso = is_factory(settings.torso)
+        self._frozen: dict[bool, tuple[Callable[[Observations], torch.Tensor], float]] = {}
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The best action, as the environment accepts it: an int, or for several axes an array."""
-        action = self._best(self._read(observation, mask, ()))[0]
+        action = self._best(self._read(observation, mask, ()), self._value_of_one)[0]
         return action if action.ndim else int(action)
 
     def act_batch(self, observations: Any, masks: Any = None) -> Array:
-        return self._best(self._read_batch(observations, masks))
+        return self._best(self._read_batch(observations, masks), self._values)
 
     def q_values(self, observation: Any, mask: Any = None) -> Array:
         """A value for each action in `spaces.actions.table`: −∞ for one that is masked."""
-        q: Array = self._values(self._read(observation, mask, ()))[0]
+        q: Array = self._value_of_one(self._read(observation, mask, ()))[0]
         return q
 
     def q_values_batch(self, observations: Any, masks: Any = None) -> Array:
@@ -64,13 +69,30 @@ class Policy:
         values: Array = q.numpy() * self.network.value_unit.item()
         return values
 
-    def _best(self, arrays: dict[str, Array]) -> Array:
+    def _value_of_one(self, arrays: dict[str, Array]) -> Array:
+        """From the weights as they were at the first such call."""
+        if self._has_own_torso:
+            return self._values(arrays)
+        tensors, masked = (
+            {name: torch.from_numpy(each) for name, each in arrays.items()},
+            MASK in arrays,
+        )
+        if masked not in self._frozen:
+            self._frozen[masked] = frozen(self.network, tensors), self.network.value_unit.item()
+        network, unit = self._frozen[masked]
+        values: Array = network(tensors).numpy() * unit
+        return values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_frozen": {}}
+
+    def _best(self, arrays: dict[str, Array], values: Callable[[dict[str, Array]], Array]) -> Array:
         if self.spaces.masked and MASK not in arrays:
             raise BadInputError(
                 "This policy was trained with action masks, and without one it could choose an "
                 f'action that is not allowed.\nPass it: policy.act(observation, info["{MASK}"]).'
             )
-        actions: Array = self.spaces.actions.table[self._values(arrays).argmax(axis=1)]
+        actions: Array = self.spaces.actions.table[values(arrays).argmax(axis=1)]
         return actions
 
     def _leading(self, observation: Any) -> tuple[int, ...]:

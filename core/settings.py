@@ -51,7 +51,7 @@ class NetworkSettings(Section):
 class AlgorithmSettings(Section):
     gamma: Fraction = 0.995
     n_step: Annotated[Count, Field(le=100)] = 5
-    double: bool = False
+    double: bool = True
     loss: Annotated[str, built_in_or_factory("squared", "huber")] = "squared"
     stop_at_exploration: bool = True  # an n-step return ends before an exploratory action
 
@@ -60,7 +60,7 @@ class ExplorationSettings(Section):
     rule: Annotated[Literal["decay", "ladder"], AnyCase] = "decay"
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.03
-    decay_steps: Count = 50_000
+    decay_steps: Count = 30_000
     longest_repeat_steps: Annotated[Count, Field(le=100_000)] = 32  # of one random action
     ladder_base: Fraction = 0.4
     ladder_exponent: Positive = 7.0

@@ -1,7 +1,7 @@
 """Torsos: from normalised observations to a vector of features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import torch
@@ -105,6 +105,10 @@ class _Convolutions(nn.Sequential):
         self.features = height * width * channels
 
 
+def _convolve(images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int) -> Tensor:
+    return conv2d(images, kernels, bias, (stride, 1)).relu_()
+
+
 class Convolution(nn.Conv2d):
     """A convolution and a ReLU on [n, height, width, channels]. The stride must divide the kernel.
 
@@ -112,16 +116,20 @@ class Convolution(nn.Conv2d):
     it copies nothing, and on a CPU its gradient is about a quarter cheaper.
     """
 
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
+        super().__init__(inputs, outputs, kernel, stride)
+        self.convolve: Callable[[Tensor, Tensor, Tensor | None, int], Tensor] = _convolve
+
     def forward(self, input: Tensor) -> Tensor:  # noqa: A002
         stride = self.stride[1]
         images = _fold_columns(input, stride)
         kernels = _fold_columns(self.weight.permute(0, 2, 3, 1), stride)
-        return conv2d(images, kernels, self.bias, (stride, 1)).relu_().permute(0, 2, 3, 1)
+        return self.convolve(images, kernels, self.bias, stride).permute(0, 2, 3, 1)
 
 
 def _fold_columns(images: Tensor, columns: int) -> Tensor:
     """[n, h, w, c] as [n, columns · c, h, w / columns], with channels still last in memory."""
-    _, height, width, channels = images.shape
+    height, width, channels = map(int, images.shape[1:])
     if spare := width % columns:  # no window reaches these
         images = images[:, :, :-spare]
     return images.reshape(-1, height, width // columns, columns * channels).permute(0, 3, 1, 2)

@@ -10,6 +10,7 @@ from benchmarks.browser import launch_chromium
 from tests.machine import ROOT, need_program
 from tests.redis_server import RedisServer
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
