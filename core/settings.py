@@ -100,6 +100,7 @@ class EvalSettings(Section):
     epsilon: Fraction = 0.0
     max_episode_steps: Count = 10_000
     confirming_steps: Whole = 0  # that weights which may be the best go on to play
+    polish_share: Annotated[Real, Field(ge=0)] = 0  # of the steps to a score, to train on for
     envs: Annotated[Count, Field(le=4096)] = 10  # at most
 
     @property

@@ -31,8 +31,9 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         f"{s.algorithm.n_step}-step returns",
         f"batch {learner.batch_size}",
     ]
+    polish = f"up to {1 + s.eval.polish_share:g}× the steps to " * bool(s.eval.polish_share)
     limits = {
-        "an evaluation score of {:g}": s.limits.score,
+        f"{polish}an evaluation score of {{:g}}": s.limits.score,
         "{:,} steps": s.limits.steps,
         "{:,} updates": s.limits.updates,
         "{:g} seconds": s.limits.seconds,

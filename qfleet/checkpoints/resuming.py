@@ -106,6 +106,8 @@ def resolve_again(
     if manifest and asked.limits != LimitSettings():  # new limits take over from those reached
         spent = _reached(before.limits, manifest) | ({"seconds"} if manifest.finished else set())
         kept = {k: value for k, value in kept.items() if k.removeprefix("limits.") not in spent}
+    if asked.limits.score is not None:  # only a default score is polished by default
+        kept.pop("eval.polish_share", None)
     job = resolve(before.env.id, kept | typed, hardware, has_weights=manifest is not None)
 
     then = flatten((validate(_settings_of(manifest)) if manifest else before).model_dump())

@@ -9,7 +9,7 @@ from qfleet.actors.gym_task import GymTask
 from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.plan import WAITING_ENVS
-from qfleet.core.settings import Settings
+from qfleet.core.settings import LimitSettings, Settings
 
 # Each is laid over the defaults in `Settings`, which suit vectors. On a CPU a fresh step costs
 # little more than a picture that is replayed, so the replay ratio is low.
@@ -52,6 +52,7 @@ _ATARI: Choices = {
 _WARM: Choices = {"exploration.epsilon_start": 0.1}
 
 _VECTOR_STEPS = 500_000
+_POLISH_SHARE = 2  # a registered threshold is a pass mark, and far from the best that is to be had
 _CONFIRMING_STEPS = 20_000  # about a second's play
 _SLOW_RUN_SECONDS, _LEAST_STEPS = 3600, 10_000
 _MOST_RATIO_GAIN = 4
@@ -61,7 +62,6 @@ _INSTANCES_PER_EVALUATOR_INSTANCE = 4
 
 
 def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
-    """With the limits for a run that is given none."""
     spaces, traits = task.spaces, task.traits
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
     choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
@@ -74,7 +74,9 @@ def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
     if traits.frame_bytes:
         fitting = _REPLAY_SHARE_OF_MEMORY * hardware.replay_bytes(1) / traits.frame_bytes
         choices["replay.capacity"] = min(usual["replay.capacity"], _round_down(fitting))
-    return choices
+    if asked.limits != LimitSettings():
+        return {key: value for key, value in choices.items() if not key.startswith("limits.")}
+    return choices | ({} if choices["limits.score"] is None else {"eval.polish_share": _POLISH_SHARE})
 
 
 class _Usual(dict[str, float]):

@@ -59,8 +59,6 @@ def resolve(
 
     task = _find_task(asked)
     defaults = recipe(task, asked, hardware)
-    if asked.limits.model_dump(exclude_none=True):
-        defaults = {key: each for key, each in defaults.items() if not key.startswith("limits.")}
     settled = _settle(asked, task, hardware)
     free = {key: settled[key] for key in _AUTO if given.get(key, "auto") == "auto"}
     given |= settled

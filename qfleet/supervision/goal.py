@@ -18,14 +18,23 @@ class Goal:
     might never be cleared so. Once training has had time to, reaching it steadily will do.
     """
 
-    def __init__(self, score: float) -> None:
-        self._score = score
+    def __init__(self, score: float, polish_share: float = 0) -> None:
+        self._score, self._polish_share = score, polish_share
+        self._polish_until_steps = math.inf
         self._in_a_row = 0
         self._patient_until_steps = math.inf
         self._worst_training = math.inf
         self._last_look = -math.inf
 
     def met_by(self, evaluation: Evaluation) -> bool:
+        """To polish is to train on once the score is reached, unless every episode is alike."""
+        if not self._reached_by(evaluation):
+            return False
+        steps = evaluation.weights.env_steps
+        self._polish_until_steps = min(self._polish_until_steps, steps * (1 + self._polish_share))
+        return steps >= self._polish_until_steps or len(set(evaluation.returns)) == 1
+
+    def _reached_by(self, evaluation: Evaluation) -> bool:
         returns, steps = evaluation.returns, evaluation.weights.env_steps
         if len(returns) < _LEAST_EPISODES or evaluation.mean < self._score:
             self._in_a_row = 0

@@ -11,10 +11,12 @@ from qfleet.supervision.tally import Tally
 
 class Referee:
     def __init__(
-        self, score: float | None, directory: RunDirectory, tally: Tally, say: Callable[[str], None]
+        self, directory: RunDirectory, tally: Tally, say: Callable[[str], None]
     ) -> None:
         self.winner: Evaluation | None = None
-        self._goal = None if score is None else Goal(score)
+        settings = directory.job.settings
+        score, self._polish_share = settings.limits.score, settings.eval.polish_share
+        self._goal = None if score is None else Goal(score, self._polish_share)
         self._directory, self._tally, self._say = directory, tally, say
         self._has_cut_short = False
 
@@ -32,7 +34,7 @@ class Referee:
             self.winner = evaluation  # the run ends on these weights, whatever came after them
             self._directory.write_policy(LATEST, weights, evaluation.mean)
         best = tally.best_eval_return_mean
-        if best is None or evaluation.mean >= best or self.winner:
+        if best is None or evaluation.mean >= best or (self.winner and not self._polish_share):
             tally.best_eval_return_mean = evaluation.mean
             self._directory.write_policy(BEST, weights, evaluation.mean)
         if cut := sum(episode.cut_short for episode in evaluation.episodes):

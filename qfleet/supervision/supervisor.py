@@ -53,7 +53,7 @@ class Supervisor:
         self._briefing = self._fleet.briefing
         self._briefing.order(hold_evaluations=Instances(settings).take_turns)
         self._checkpointer = Checkpointer(keeper, runtime, self._fleet, tally, directory)
-        self._referee = Referee(settings.limits.score, directory, tally, say)
+        self._referee = Referee(directory, tally, say)
         self._under_way = self._running = self._told_to_stop = False
         self._next_summary = self._next_save = 0.0
         self._deadline = math.inf

@@ -70,3 +70,17 @@ def test_a_file_that_is_not_a_policy_is_refused(tmp_path, content, cause):
     (tmp_path / "policy").write_bytes(content)
     with pytest.raises(BadInputError, match=cause):
         read_policy(tmp_path / "policy")
+
+
+@pytest.mark.parametrize("torso", ["nature", "small", "grid", "mlp"])
+def test_one_observation_gets_the_values_that_it_does_in_a_batch(torso):
+    side, rng = 10 if torso == "grid" else 84, np.random.default_rng(0)
+    policy = Policy(plain((side, side), "uint8", 5, 4, layout="hw"), NetworkSettings(torso=torso))
+    stacks = rng.integers(256, size=(5, 4, side, side), dtype=np.uint8)
+    policy.network.fit({"observation": torch.from_numpy(stacks)}, value_unit=8)
+    stacks[1] = 0
+    batch = policy.q_values_batch(stacks)
+    for each in (policy, policy, pickle.loads(pickle.dumps(policy))):
+        np.testing.assert_allclose(list(map(each.q_values, stacks)), batch, rtol=1e-3, atol=1e-5)
+    mask = np.arange(5) != batch[0].argmax()
+    assert policy.act(stacks[0], mask) == batch[0].argsort()[-2]

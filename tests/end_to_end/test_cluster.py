@@ -8,6 +8,11 @@ import pytest
 from benchmarks.cluster import NODES, RAY_ADDRESS, cluster
 from tests.machine import need_network_namespaces, need_program, wait_until
 
+ONLY_ON_THE_HEAD = {
+    "mine.py": "def make():\n    import beside\n    return beside.make()",
+    "beside.py": "import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')",
+}
+
 
 @pytest.fixture
 def three_nodes(tmp_path):
@@ -24,9 +29,9 @@ def three_nodes(tmp_path):
 def test_cartpole_is_solved_on_three_nodes_beside_another_run_though_a_node_is_killed(three_nodes):
     head = three_nodes.head
     train = ["qfleet", "train", "CartPole-v1", f"--address={RAY_ADDRESS}"]
-    file = head.folder / "run/summary.json"
 
-    def summary():
+    def summary(run="run"):
+        file = head.folder / run / "summary.json"
         return json.loads(file.read_text()) if file.exists() else {}
 
     with pytest.raises(RuntimeError, match="3 nodes has a free GPU"):
@@ -44,7 +49,11 @@ def test_cartpole_is_solved_on_three_nodes_beside_another_run_though_a_node_is_k
             assert not any(
                 three_nodes.hosts[name].folder.joinpath("run").exists() for name in NODES[1:]
             )
-            said = head.run(*train, "--run-dir=neighbour", "--steps=3k", "--actors=1")
+            for name, code in ONLY_ON_THE_HEAD.items():
+                head.folder.joinpath(name).write_text(code)
+            neighbour = ["--run-dir=neighbour", "--steps=3k", "--actors=3", train[-1]]
+            said = head.run("qfleet", "train", "mine.py:make", *neighbour)
+            assert {each["host"] for each in summary("neighbour")["roles"]} == set(NODES)
             assert ("reached 3,000 steps" in said, "Restarting" in said) == (True, False)
             # One with the learner or a shard, if the head does not have both.
             lost = max(

@@ -1,19 +1,24 @@
 import math
 import os
 import signal
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import psutil
 import pytest
 import torch
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import qfleet
 from qfleet.config.hardware import Hardware
 from qfleet.core.policy_file import read_policy
-from tests.end_to_end.commands import lines
-from tests.envs import Tidy
+from qfleet.runtimes.ray.local import dead_end_proxy
+from tests.end_to_end.commands import QFLEET, lines
+from tests.envs import Counter, Tidy
 from tests.machine import ROOT
 
 STORED = ROOT / "tests/stored"
@@ -77,3 +82,98 @@ def test_loading_starts_no_ray_and_a_shard_loads_no_pytorch():
     assert "ray" not in modules_after(f"qfleet.load({str(STORED / 'format-1/cartpole')!r})")
     shard = "import qfleet.runtimes.ray.hosts, qfleet.replay_service.shard, qfleet.cli"
     assert not {"torch", "gymnasium"} & set(modules_after(shard))
+
+
+def test_a_callback_sees_the_figures_and_only_true_stops_the_run(monkeypatch):
+    monkeypatch.setattr("qfleet.supervision.supervisor._SUMMARY_SECONDS", 0)
+    seen = []
+
+    def watch(summary):
+        seen.append(summary)
+        return summary.updates >= 100 or "what a logger returns"
+
+    run = qfleet.train("CartPole-v1", callback=watch, settings={"runtime": "inline"})
+    assert (run.summary.state, run.summary.reason) == ("stopped", "was stopped by the callback")
+    assert 100 <= run.summary.updates < 300
+    assert seen[-1] == run.summary
+    history = run.history
+    assert history["env_steps"][-len(seen) :].tolist() == [each.env_steps for each in seen]
+    assert math.isnan(history["loss"][0])
+    assert history.evaluations["return_mean"][-1] == pytest.approx(run.summary.eval_return_mean)
+    training, _ = run.plot("curves/a.svg").axes[0].lines
+    assert training.get_ydata()[-1] == run.summary.return_mean
+    assert "Agent steps" in Path("curves/a.svg").read_text()
+
+
+def test_an_error_in_the_callback_loses_nothing_and_a_lambda_can_be_given_again(monkeypatch):
+    monkeypatch.setattr("qfleet.supervision.supervisor._SUMMARY_SECONDS", 0)
+    options = {"steps": 4000, "run_dir": "run", "settings": {"runtime": "inline"}}
+    with pytest.raises(ZeroDivisionError):
+        qfleet.train(lambda: Counter(), callback=lambda s: s.updates and 1 / 0, **options)
+    monkeypatch.setattr("qfleet.core.factories.GIVEN", {})  # as in another process
+    with pytest.raises(qfleet.BadInputError, match="a callable in the program that trained"):
+        qfleet.evaluate("run", trust_code=True)
+    assert qfleet.evaluate("run", env=Counter).return_mean == 15
+    run = qfleet.train(lambda: Counter(), resume=True, **options)
+    assert (run.summary.state, run.summary.env_steps) == ("finished", 4000)
+    assert "Resuming from checkpoint" in Path("run/logs/run.log").read_text()
+
+
+def test_an_instance_is_refused_with_what_to_pass_instead():
+    with pytest.raises(qfleet.BadInputError, match="Pass a function or a class"):
+        qfleet.train(gymnasium.make("CartPole-v1"))
+
+
+def test_stable_baselines3_can_evaluate_a_policy():
+    policy, env = qfleet.load(STORED / "format-1/cartpole"), gymnasium.make("CartPole-v1")
+    (observation, _), own, ended = env.reset(seed=0), 0, False
+    while not ended:
+        action, _ = policy.predict(observation)
+        observation, reward, *ends, _ = env.step(action)
+        own, ended = own + reward, any(ends)
+    vector = DummyVecEnv([lambda: gymnasium.make("CartPole-v1")])
+    vector.seed(0)
+    assert evaluate_policy(policy, vector, n_eval_episodes=1, warn=False)[0] == own
+
+
+SCRIPT = """
+import os, sys, gymnasium, qfleet
+from tests.envs import Counter
+
+class Mine(Counter):
+    def step(self, action):
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "3"
+        return super().step(action)
+
+gymnasium.register("Mine-v0", Mine)
+
+def make():
+    return gymnasium.make("Mine-v0", pay=2.0)
+"""
+IN_THE_CALLERS_RAY = """
+if __name__ == "__main__":
+    before = dict(os.environ)
+    qfleet.train, __import__("qfleet.runtimes.ray")
+    assert dict(os.environ) == before
+    import ray
+    ray.init("local", num_cpus=1, include_dashboard=False)
+    kept = ray.put("the caller's")
+    for name in ("first", "second"):
+        assert qfleet.train(make, score=6, run_dir=name).summary.eval_return_mean == 6
+    assert ray.get(kept) == "the caller's"
+"""
+
+
+def test_a_script_trains_twice_in_a_ray_of_its_own_and_its_factory_is_found_again():
+    Path("script.py").write_text(SCRIPT + IN_THE_CALLERS_RAY)
+    with socket.socket() as unused:
+        local = {name: value or "" for name, value in dead_end_proxy(unused).items()}
+        local |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        variables = os.environ | local | {"CUDA_VISIBLE_DEVICES": "3"}
+        subprocess.run([sys.executable, "script.py"], env=variables, check=True)
+    evaluate = [*QFLEET, "eval", "second", "--trust-code"]
+    assert "Mean return 6 " in subprocess.check_output(evaluate, env=variables, text=True)
+
+    Path("script.py").write_text(SCRIPT + "qfleet.train(make)")
+    with pytest.raises(qfleet.BadInputError, match="would start a run"):
+        qfleet.evaluate("second", trust_code=True)

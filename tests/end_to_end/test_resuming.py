@@ -331,3 +331,14 @@ def test_a_board_that_is_lost_before_the_last_evaluation_does_not_keep_the_run(m
     run = train(800)
     assert manifests()[0].totals.counts["updates"] == run.summary.updates > 0
     assert "could not be evaluated" in capsys.readouterr().out
+
+
+def test_a_nan_stops_the_run_names_the_environment_and_keeps_the_last_checkpoint():
+    settings = {"runtime": "inline", "env.kwargs": {"fault": "nan", "at": 400}}
+    settings |= {"eval.max_episode_steps": 2, "eval.episodes": 1}
+    qfleet.train("tests.problems:Endless", steps=2400, run_dir="run", settings=settings)
+    with pytest.raises(qfleet.RunFailedError, match="Endless gave an observation that is NaN"):
+        qfleet.resume("run", steps=9000, trust_code=True)
+    run = qfleet.resume("run", steps=2800, trust_code=True)
+    assert (run.summary.state, run.summary.env_steps >= 2800) == ("finished", True)
+    assert Path("run/logs/run.log").read_text().count("Resuming from checkpoint") == 2

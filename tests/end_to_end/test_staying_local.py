@@ -52,3 +52,16 @@ def test_a_default_run_binds_and_connects_to_loopback_only_and_leaves_no_process
     assert any("bind(" in line for line in traced)
     assert any("connect(" in line for line in traced)
     assert [line for line in traced if not is_loopback("".join(ADDRESS.findall(line)[0]))] == []
+
+
+def test_two_runs_share_a_container_with_64_mb_of_shared_memory():
+    """Ray sizes its store by the machine, and refuses to start if a large one will not fit."""
+    need_network_namespaces()
+    large = "import ray._common.utils as u, qfleet.cli; u.get_system_memory = lambda: 2**38; "
+    large += "import ray._private.utils as p; p.estimate_available_memory = lambda: 2**38; "
+    train = [sys.executable, "-c", large + "qfleet.cli.main()", "train", "CartPole-v1"]
+    both = '{ "$@" & "$@" && wait $!; }'
+    container = f"ip link set lo up && mount -t tmpfs -o size=64m shm /dev/shm && {both}"
+    command = ["unshare", "--net", "--mount", "sh", "-c", container, "sh", *train, "--steps=3k"]
+    subprocess.run(command, check=True, timeout=240)
+    assert [summary(run)["state"] for run in Path("runs").iterdir()] == ["finished"] * 2

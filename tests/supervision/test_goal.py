@@ -1,3 +1,5 @@
+import pytest
+
 from qfleet.core.board.messages import Episode, Evaluation, Weights
 from qfleet.supervision.goal import Goal
 
@@ -29,3 +31,10 @@ def test_only_new_highs_near_the_score_are_worth_a_look():
     goal = Goal(80)
     returns = [-20, 50, 71, 72, 65, 71, 75]  # the last tenth begins at 70
     assert [r for r in returns if goal.worth_a_look(r)] == [71, 75]
+
+
+@pytest.mark.parametrize(("returns", "stops_at"), [([20, 21] * 5, 300), ([20] * 10, 100)])
+def test_polishing_goes_on_for_a_share_of_the_steps_unless_every_episode_is_alike(returns, stops_at):
+    goal, episodes = Goal(10, polish_share=2), tuple(Episode(each, 1, False) for each in returns)
+    looks = (Evaluation(Weights(1, steps, 0, False, b""), episodes) for steps in range(100, 999, 50))
+    assert next(filter(goal.met_by, looks)).weights.env_steps == stops_at
