@@ -48,6 +48,7 @@ class Traits:
 
     solved_score: float | None = None  # at which its authors call it solved
     max_episode_steps: int | None = None
+    indexed: bool = False  # its factory takes an `index`
     renders: bool = False  # to an array
     cpu_seconds: float = 0  # of a step; 0 where that is small beside the rest of the work
     waiting_seconds: float = 0  # likewise

@@ -14,7 +14,7 @@ from qfleet.core.policy import Policy
 from qfleet.core.settings import EvalSettings
 
 CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
-MOST_EPISODES = 1000  # that confirming goes on to
+_MOST_EPISODES, _CONFIRMING_SECONDS = 1000, 5  # that a contender plays on for
 _EAGERNESS = 4  # times its share of the CPU, once they do
 
 
@@ -92,10 +92,12 @@ class Evaluator:
 
         self._policy.network.load_weights(weights.data)
         evaluation, wanted = Evaluation(weights, ()), self._settings.episodes
+        until = time.monotonic() + _CONFIRMING_SECONDS
         while wanted:
             if (played := self._arena.play(self._policy, wanted, self._rng, go_on)) is None:
                 return None
             evaluation = Evaluation(weights, (*evaluation.episodes, *played))
+            confirm &= time.monotonic() < until
             wanted = self._more_episodes(evaluation, self._settings.confirming_steps * confirm)
         self._best = max(self._best, evaluation.mean)
         return evaluation
@@ -108,7 +110,7 @@ class Evaluator:
         if sum(each.steps for each in evaluation.episodes) >= confirming_steps:
             return 0
         error = stdev(returns) / math.sqrt(len(returns)) if len(returns) > 1 else 0
-        if len(returns) >= (MOST_EPISODES if error else CONFIRMING_EPISODES):
+        if len(returns) >= (_MOST_EPISODES if error else CONFIRMING_EPISODES):
             return 0
         is_contender = reaches_goal or evaluation.mean + error >= self._best
         return self._settings.episodes if is_contender else 0

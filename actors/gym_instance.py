@@ -10,7 +10,7 @@ import numpy as np
 
 from qfleet.actors.gym_spaces import unlearnable
 from qfleet.core.errors import BadInputError
-from qfleet.core.observations import MisfitError, look_up, read_mask, read_part
+from qfleet.core.observations import MisfitError, find_mask, look_up, read_mask, read_part
 from qfleet.core.spaces import MASK, Keys, Spaces
 
 OLD_API = (
@@ -82,7 +82,7 @@ class Instance:
     def step(self, action: int) -> Step:
         own = self._spaces.actions.table[action]
         observation, reward, terminal, truncated, info = self.env.step(
-            own.copy() if own.ndim else int(own)
+            own.copy() if own.ndim else own
         )
         self._steps += 1
         ended = bool(terminal or truncated or self._steps == self._reading.max_episode_steps)
@@ -108,16 +108,18 @@ class Instance:
                 raise MisfitError(f"an {MASK} now, and none at its first reset: always give one")
             return frame, terminal
         if not terminal:
-            mask = read_mask(spaces.actions, self._given_mask(observation, info))
+            mask = (
+                find_mask(spaces, observation)
+                if spaces.mask_keys
+                else read_mask(spaces.actions, self._given_mask(info))
+            )
             if mask.any():
                 return frame + mask.tobytes(), False
             if not ended:
                 raise MisfitError(f"an {MASK} that allows no action, in an episode that goes on")
         return frame + self._any_action, True  # so that 0 times its best value is 0
 
-    def _given_mask(self, observation: Any, info: Mapping[str, Any]) -> Any:
-        if self._spaces.mask_keys:
-            return look_up(observation, self._spaces.mask_keys)
+    def _given_mask(self, info: Mapping[str, Any]) -> Any:
         if MASK in info:
             return info[MASK]
         if self._mask_method is None:

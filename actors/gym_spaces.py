@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ MOST_ACTIONS = 16_384
 MOST_CATEGORIES = 262_144  # over all parts: each is an input of the network
 MOST_NUMBERS = 2**24  # in one frame
 _MOST_DEPTH = 16
-_MOST_COLOURS = 4
+_MOST_COLOURS, _MOST_SHADES = 4, 2**16
 _SMALLEST_GRID_SIDE = 5
 _BOUNDS_TOLERANCE = 0.01  # of a Box's range
 
@@ -52,7 +53,7 @@ def leaves(space: Space[Any], keys: Keys = ()) -> Iterator[tuple[Keys, Space[Any
     for key, each in inner:
         if not isinstance(key, str | int):
             raise MisfitError(f"the key {key!r:.60} in its observations: use text or an integer")
-        yield from leaves(each, (*keys, key))
+        yield from leaves(each, (*keys, key.value if isinstance(key, Enum) else key))
 
 
 def read_parts(space: Space[Any], first: Any) -> tuple[tuple[Part, ...], Keys, dict[Keys, str]]:
@@ -114,9 +115,19 @@ def check_bounds(space: Space[Any], observation: Any) -> None:
 def _part(keys: Keys, space: spaces.Box | _Integers) -> Part:
     shape, dtype = _shape(space), str(space.dtype)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return Part(shape, dtype, keys, _layout(shape, dtype))
+        return Part(shape, dtype, keys, _layout(shape, dtype) if _has_shades(space) else None)
     counts, starts = _categories(space)
     return Part(shape, dtype, keys, counts=counts, starts=starts)
+
+
+def _has_shades(space: spaces.Box | spaces.MultiBinary) -> bool:
+    """Unlike a table, whose columns may be of any size and must each be scaled alone."""
+    if isinstance(space, spaces.MultiBinary) or np.dtype(space.dtype).itemsize == 1:
+        return True
+    ranges = np.unique(space.high.astype(float) - space.low)
+    return bool(ranges.max(initial=0) <= _MOST_SHADES) and len(ranges) <= (
+        min(space.shape) if len(space.shape) > 2 else 1
+    )
 
 
 def _shape(space: Space[Any]) -> tuple[int, ...]:

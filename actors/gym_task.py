@@ -1,16 +1,18 @@
 """A Gymnasium environment as a task: from an id or a factory, to vectors of its instances."""
 
+import copy
 import math
 import pickle
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
 from qfleet.actors.environments import Environments, Traits
 from qfleet.actors.gym_instance import OLD_API, Instance, Reading
@@ -20,15 +22,24 @@ from qfleet.core.factories import Factory, takes
 from qfleet.core.settings import EnvSettings
 from qfleet.core.spaces import Spaces
 
+_MADE: weakref.WeakValueDictionary[int, gym.Env[Any, Any]] = weakref.WeakValueDictionary()
 
-def own_registrations() -> dict[str, bytes]:
-    """The ids that a worker's registry may lack. One that cannot be sent is not needed there."""
+
+def registrations() -> dict[str, bytes]:
+    """A worker's registry may lack any id. One that cannot be sent is seldom needed there."""
     entries = {}
     for name, spec in gym.registry.items():
-        if not str(spec.entry_point).startswith(("gymnasium.", "ale_py.")):
-            with suppress(Exception):
-                entries[name] = cloudpickle.dumps(spec)
+        with suppress(Exception):
+            entries[name] = cloudpickle.dumps(portable(spec))
     return entries
+
+
+def portable(spec: EnvSpec) -> EnvSpec:
+    """Another process has another `__main__`."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec = copy.copy(spec)
+        spec.entry_point = cast(EnvCreator, load_env_creator(str(spec.entry_point)))
+    return spec
 
 
 @dataclass(frozen=True)
@@ -38,30 +49,38 @@ class Maker:
     name: str
     source: EnvSpec | Factory
     settings: EnvSettings
-    registrations: Mapping[str, bytes] = field(default_factory=dict)  # for a factory to `make`
+    registrations: Mapping[str, bytes] = field(default_factory=dict)  # of ids that it may make
 
     def takes(self, argument: str) -> bool:
         return callable(self.source) and takes(self.source, argument)
 
     def make(self, index: int, *, drawn: bool = False) -> gym.Env[Any, Any]:
-        kwargs = dict(self.settings.kwargs)
-        if drawn and (isinstance(self.source, EnvSpec) or self.takes("render_mode")):
-            kwargs["render_mode"] = "rgb_array"
-        if isinstance(self.source, EnvSpec):
-            kwargs.setdefault("max_episode_steps", self.settings.max_episode_steps)
-            return gym.make(self.source, **{"disable_env_checker": True, **kwargs})
         for name in self.registrations.keys() - gym.registry.keys():
             with suppress(Exception):
                 gym.registry.setdefault(name, pickle.loads(self.registrations[name]))
-        env = self._checked(
-            self.source(**kwargs, **{"index": index} if self.takes("index") else {})
-        )
+        kwargs: dict[str, Any] = self.settings.kwargs | ({"index": index} if self.takes("index") else {})
+        if drawn and (isinstance(self.source, EnvSpec) or self.takes("render_mode")):
+            kwargs["render_mode"] = "rgb_array"
+        if isinstance(self.source, EnvSpec):
+            usual: dict[str, Any] = {
+                "disable_env_checker": True,
+                "max_episode_steps": self.settings.max_episode_steps,
+            }
+            env = self._checked(gym.make(self.source, **usual | kwargs))
+        else:
+            env = self._checked(self.source(**kwargs))
         if drawn and env.render_mode != "rgb_array":
             env.unwrapped.render_mode = "rgb_array"
         return env
 
     def _checked(self, made: object) -> gym.Env[Any, Any]:
         if isinstance(made, gym.Env):
+            if id(made.unwrapped) in _MADE:
+                raise BadInputError(
+                    f"{self.name} gave the same {type(made.unwrapped).__name__} twice, and "
+                    "qfleet steps many side by side.\nMake a new one inside the factory."
+                )
+            _MADE[id(made.unwrapped)] = made.unwrapped
             return made
         hint = "A factory returns one gymnasium.Env. qfleet makes as many as it needs."
         if any(kind.__module__.startswith("gym.") for kind in type(made).__mro__):

@@ -111,6 +111,9 @@ class OnThreads:
                     allowed = SLOW_STEP_ALLOWANCE * (time.monotonic() - started)
                     self._patience_seconds = max(self._patience_seconds, allowed)
         except BaseException as error:
+            error.add_note(
+                "Each instance has a thread. For the main one, set env.threads to false."
+            )
             self._answers.put((env, error))
 
     def _take(self, timeout: float | None) -> tuple[int, Any]:

@@ -34,11 +34,14 @@ def probe(maker: Maker) -> Iterator[GymTask]:
 
     An error in between ends it quietly: a fragile simulator may do better in an actor.
     """
-    name = maker.name
+    name, earlier, started = maker.name, _children(), time.monotonic()
     with users_code(
         f"Cannot make {name}", "Check env.kwargs, and that its packages are installed."
     ):
         env = maker.make(0)
+        if time.monotonic() - started < _SECONDS and maker.settings.max_instances != 1:
+            env.close()
+            env = maker.make(0)  # which must be another
     try:
         with _first_steps(name):
             task = _describe(maker, env)
@@ -46,7 +49,7 @@ def probe(maker: Maker) -> Iterator[GymTask]:
             frames = [next(steps), next(steps)]
         yield task
         try:
-            yield _timed(task, steps, frames)
+            yield _timed(task, steps, frames, earlier)
         except BadInputError:
             raise
         except Exception:
@@ -82,6 +85,7 @@ def _describe(maker: Maker, env: gym.Env[Any, Any]) -> GymTask:
     traits = Traits(
         solved_score=spec.reward_threshold if spec and as_registered else None,
         max_episode_steps=min(filter(None, limits), default=None),
+        indexed=maker.takes("index"),
         renders="rgb_array" in env.metadata.get("render_modes", ()),
         constants=tuple(".".join(map(str, keys)) for keys in texts),
     )
@@ -104,12 +108,19 @@ def _play(task: GymTask, env: gym.Env[Any, Any]) -> Iterator[Array]:
         observation = envs.receive().observation
 
 
-def _timed(task: GymTask, steps: Iterator[Array], frames: list[Array]) -> GymTask:
-    cpu_before, started, count = _cpu_seconds(), time.monotonic(), 0
+def _timed(
+    task: GymTask, steps: Iterator[Array], frames: list[Array], earlier: set[psutil.Process]
+) -> GymTask:
+    """Processes that were there `earlier` are not the simulator's."""
+    programs = _children() - earlier
+    cpu_before, started, count = _cpu_seconds(programs), time.monotonic(), 0
     while count < _STEPS and time.monotonic() - started < _SECONDS:
         frames.append(next(steps))
         count += 1
-    seconds, cpu = (time.monotonic() - started) / count, (_cpu_seconds() - cpu_before) / count
+    seconds, cpu = (
+        (time.monotonic() - started) / count,
+        (_cpu_seconds(programs) - cpu_before) / count,
+    )
     waiting = seconds - cpu if seconds > 3 * cpu else 0  # a busy machine explains a little
     codec, held = FrameCodec(task.spaces), task.spaces.frame_bytes
     if codec.compresses:
@@ -119,7 +130,7 @@ def _timed(task: GymTask, steps: Iterator[Array], frames: list[Array]) -> GymTas
         cpu_seconds=_coarse(cpu),
         waiting_seconds=_coarse(waiting),
         frame_bytes=held,
-        process_bytes=sum(child.memory_info().rss for child in _started_programs()),
+        process_bytes=sum(child.memory_info().rss for child in programs),
     )
     return replace(task, traits=traits)
 
@@ -131,13 +142,13 @@ def _coarse(seconds: float) -> float:
     return float(_SLOW_SECONDS * 4 ** round(math.log(seconds / _SLOW_SECONDS, 4)))
 
 
-def _cpu_seconds() -> float:
+def _cpu_seconds(programs: set[psutil.Process]) -> float:
     """A simulator in a process of its own works while its environment waits."""
-    return time.process_time() + sum(sum(each.cpu_times()[:2]) for each in _started_programs())
+    return time.process_time() + sum(sum(each.cpu_times()[:2]) for each in programs)
 
 
-def _started_programs() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
+def _children() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
 
 
 def probe_here(maker: Maker) -> GymTask:

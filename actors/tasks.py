@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from qfleet.actors.atari import AtariTask, find_game, games
 from qfleet.actors.environments import Task
-from qfleet.actors.gym_task import GymTask, Maker, own_registrations
+from qfleet.actors.gym_task import GymTask, Maker, portable, registrations
 from qfleet.actors.probe import probe_here
 from qfleet.actors.probe_apart import probe_apart
 from qfleet.core import factories
@@ -35,14 +35,14 @@ def find_task(settings: EnvSettings, patience_seconds: float | None = None) -> T
             raise BadInputError(f"env.{key} is for Atari games, and {maker.name} is not one.")
     if maker.takes("index") and "index" in settings.kwargs:
         raise BadInputError("Leave out env.kwargs.index: qfleet gives each instance its own.")
-    is_sturdy = str(getattr(maker.source, "entry_point", "")).startswith("gymnasium.")
+    is_sturdy = _is_gymnasiums(maker.source)
     task: GymTask = (
         probe_apart(maker, patience_seconds)
         if patience_seconds and not is_sturdy
         else probe_here(maker)
     )
     # One that needs an index talks to something outside, however quick the first happens to be.
-    waits = bool(task.traits.waiting_seconds) or maker.takes("index")
+    waits = bool(task.traits.waiting_seconds) or task.traits.indexed
     return replace(task, threads=waits if settings.threads is None else settings.threads)
 
 
@@ -60,8 +60,13 @@ def _find_maker(name: str, settings: EnvSettings) -> Maker:
                 plugin.load()()
         if is_id or not colon:
             spec = _checked_spec(env_id)
-            return Maker(name.removesuffix(env_id) + spec.id, spec, settings)
-    return Maker(name, factories.load(name), settings, own_registrations())
+            others = {} if _is_gymnasiums(spec) else registrations()
+            return Maker(name.removesuffix(env_id) + spec.id, portable(spec), settings, others)
+    return Maker(name, factories.load(name), settings, registrations())
+
+
+def _is_gymnasiums(source: object) -> bool:
+    return isinstance(source, EnvSpec) and str(source.entry_point).startswith("gymnasium.")
 
 
 def _plugins(env_id: str) -> list[EntryPoint]:

@@ -1,6 +1,5 @@
 """Users' own code, by name: `path/file.py:make`, `package.module:make`, or a callable itself."""
 
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -17,6 +16,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from qfleet.core.errors import BadInputError, did_you_mean
+from qfleet.core.file_modules import import_file
 
 Factory: TypeAlias = Callable[..., Any]
 
@@ -45,7 +45,8 @@ def _give(factory: Factory) -> str:
     if where == "__main__" and str(getattr(module, "__file__", "")).endswith(".py"):
         where = str(Path(str(module and module.__file__)).absolute())
     name = f"{where}:{own_name}"
-    if getattr(module, own_name, None) is not factory:  # a lambda, a closure or a partial
+    is_redefined = GIVEN.get(name, factory) is not factory  # earlier runs mean the earlier one
+    if is_redefined or getattr(module, own_name, None) is not factory:  # a lambda, say
         earlier = (each for each, given in GIVEN.items() if given is factory)
         name = next(earlier, f"{name}@{uuid.uuid4().hex[:8]}")
     GIVEN[name] = factory
@@ -95,6 +96,8 @@ def load(name: str) -> Factory:
 
 
 def takes(factory: Factory, argument: str) -> bool:
+    if argument in getattr(factory, "keywords", ()):  # a partial has settled it
+        return False
     try:
         return argument in inspect.signature(factory).parameters
     except (TypeError, ValueError):  # some built-in callables have no signature
@@ -111,7 +114,7 @@ def import_module(where: str) -> ModuleType:
     token = _importing.set(where)
     try:
         with users_code(f"Cannot import {where!r}", hint):
-            return _import_file(Path(where)) if _is_file(where) else importlib.import_module(where)
+            return import_file(Path(where)) if _is_file(where) else importlib.import_module(where)
     finally:
         _importing.reset(token)
 
@@ -144,32 +147,3 @@ def users_code(what_failed: str, hint: str = "") -> Iterator[None]:
 
 def _is_file(where: str) -> bool:
     return where.lower().endswith(".py")
-
-
-def _import_file(path: Path) -> ModuleType:
-    """It can import its neighbours, as a script can, and its package's by relative imports.
-
-    The module's name has a digest in it. So it hides no other, and an edited file is read anew.
-    """
-    source, root, packages = path.read_bytes(), path.absolute().parent, list[str]()
-    while (root / "__init__.py").exists():
-        root, packages = root.parent, [root.name, *packages]
-    digest = hashlib.sha256(bytes(path) + source).hexdigest()[:8]
-    name = ".".join([*packages, f"{path.stem.replace('.', '_')}_{digest}"])
-    if name in sys.modules:
-        return sys.modules[name]
-    folders = dict.fromkeys(map(str, (root, path.absolute().parent)))
-    sys.path += [folder for folder in folders if folder not in sys.path]
-    importlib.invalidate_caches()
-    if packages:
-        importlib.import_module(".".join(packages))
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_loader(name, loader)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        exec(loader.source_to_code(source, str(path)), vars(module))  # no stale .pyc
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module

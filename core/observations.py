@@ -79,12 +79,27 @@ def _called(part: Part) -> str:
     return f"an observation's {part.name!r}" if part.keys else "an observation"
 
 
+def find_mask(spaces: Spaces, observation: Any, leading: tuple[int, ...] = ()) -> Array:
+    """The one inside an observation. If the user's own wrapper has stacked it, the newest."""
+    mask = look_up(observation, spaces.mask_keys)
+    if isinstance(mask, np.ndarray) and mask.ndim == len(leading) + 2 and not spaces.actions.shape:
+        mask = mask[..., -1, :]
+    return read_mask(spaces.actions, mask, leading)
+
+
 def read_mask(actions: Actions, mask: Any, leading: tuple[int, ...] = ()) -> Array:
     """[*leading, actions] from a flag for each action or, with several axes, for each choice.
 
     The axes' flags come in a tuple, as Gymnasium has them, or end to end, as SB3-Contrib does.
     """
-    counts, in_tuple = actions.counts, isinstance(mask, tuple) and len(actions.counts) > 1
+    counts = actions.counts
+    is_listed = (
+        isinstance(mask, list)
+        and not leading
+        and len(mask) == len(counts)
+        and np.ndim(mask[0]) == 1
+    )
+    in_tuple = len(counts) > 1 and (isinstance(mask, tuple) or is_listed)
     try:
         flags = np.concatenate(mask, axis=-1) if in_tuple else np.asarray(mask)
     except ValueError:
@@ -97,7 +112,7 @@ def read_mask(actions: Actions, mask: Any, leading: tuple[int, ...] = ()) -> Arr
     if by_axis and sum(counts) == actions.count and not in_tuple:
         raise MisfitError(
             f"an {MASK} of {actions.count} flags, which could be one for each combination or for "
-            f"each choice: give it the shape {counts}, or give a tuple with an array for each axis"
+            f"each choice: give an array of shape {counts}, or a tuple with one for each axis"
         )
     if by_axis:
         places: Array = actions.choices + np.cumsum((0, *counts[:-1]))

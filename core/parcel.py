@@ -82,7 +82,7 @@ def unpack(parcel: bytes) -> Any:
     return value
 
 
-class _Carried(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
+class _Carried(importlib.abc.MetaPathFinder):
     """Every role runs the code as it was when the run began, under its files' own names."""
 
     def __init__(self, sources: Mapping[str, Source]) -> None:
@@ -93,14 +93,19 @@ class _Carried(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # typ
     ) -> importlib.machinery.ModuleSpec | None:
         if (source := self._sources.get(name)) is None:
             return None
-        spec = importlib.machinery.ModuleSpec(name, self if source.file else None)
-        spec.origin, spec.has_location = source.file, bool(source.file)
-        spec.submodule_search_locations = source.folders
+        loader = _Loader(name, source.file, source.code) if source.file else None
+        spec = importlib.machinery.ModuleSpec(name, loader, origin=source.file)
+        spec.has_location, spec.submodule_search_locations = bool(loader), source.folders
         return spec
 
-    def get_filename(self, name: str) -> str:
-        return str(self._sources[name].file)
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def __init__(self, name: str, file: str, code: bytes) -> None:
+        super().__init__(name, file)
+        self._code = code
 
     def get_data(self, path: str) -> bytes:
-        carried = (source.code for source in self._sources.values() if source.file == path)
-        return Path(path).read_bytes() if (code := next(carried, None)) is None else code
+        return self._code if path == self.path else super().get_data(path)
+
+    def path_stats(self, path: str) -> Mapping[str, Any]:
+        raise OSError  # so that no .pyc is read or written

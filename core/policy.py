@@ -10,7 +10,14 @@ from qfleet.core.errors import BadInputError
 from qfleet.core.factories import is_factory
 from qfleet.core.frozen import frozen
 from qfleet.core.network import Observations, QNetwork
-from qfleet.core.observations import MisfitError, check_values, look_up, read_mask, read_part
+from qfleet.core.observations import (
+    MisfitError,
+    check_values,
+    find_mask,
+    look_up,
+    read_mask,
+    read_part,
+)
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import MASK, Array, Spaces
 
@@ -98,7 +105,16 @@ class Policy:
     def _leading(self, observation: Any) -> tuple[int, ...]:
         """The axes of a batch, before those of one observation."""
         part = self.spaces.parts[0]
-        shape = np.shape(look_up(observation, part.keys))
+        try:
+            if (
+                isinstance(observation, list)
+                and part.keys
+                and isinstance(observation[0], dict | tuple)
+            ):
+                return (len(observation),)
+            shape = np.shape(look_up(observation, part.keys))
+        except (ValueError, IndexError):  # which reading it will put into words
+            return ()
         return shape[:1] if len(shape) > len(self.spaces.stack_shape) + len(part.shape) else ()
 
     def _read_batch(self, observations: Any, masks: Any) -> dict[str, Array]:
@@ -119,13 +135,17 @@ class Policy:
             if mask is not None:
                 arrays[MASK] = read_mask(spaces.actions, mask, batch)
             elif spaces.mask_keys:
-                masks = read_mask(spaces.actions, look_up(observation, spaces.mask_keys), leading)
+                masks = find_mask(spaces, observation, leading)
                 arrays[MASK] = masks[..., -1, :] if spaces.stack > 1 else masks
             if MASK in arrays and not arrays[MASK].any(axis=-1).all():
                 raise MisfitError(f"an {MASK} that allows no action")
         except MisfitError as error:
+            stacks = f"\nStack with FrameStackObservation(env, {spaces.stack})." * (
+                spaces.stack > 1
+            )
             raise BadInputError(
                 f"This policy was given {error}.\nIt takes {spaces}, unscaled. `act` and "
                 "`q_values` take one observation; `act_batch` and `q_values_batch` take several."
+                + stacks
             ) from None
         return {name: (each if batch else each[None]).copy() for name, each in arrays.items()}

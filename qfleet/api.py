@@ -128,7 +128,7 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, gymnasium.Env | gymnasium.vector.VectorEnv | torch.nn.Module):
         raise BadInputError(
             f"Each process needs its own {type(value).__name__}, and this is one instance.\n"
-            "Pass a function or a class that makes one: `lambda: make_mine()`."
+            "Pass a function or a class that makes a new one each time."
         )
     if isinstance(value, os.PathLike):
         return os.fspath(value)

@@ -39,7 +39,8 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         "{:g} seconds": s.limits.seconds,
     }
     rows = {
-        "Task": f"{s.env.id}, seed {s.seed}",
+        "Task": f"{s.env.id}, seed {s.seed}"
+        + ", each instance with its own index" * job.task.traits.indexed,
         "Spaces": str(job.task.spaces)
         + "".join(
             f"; {name} is left out, as text that never changes"

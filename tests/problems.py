@@ -190,12 +190,17 @@ class Licensed(Endless):
         self.seat.unlink()
 
 
+_THE_ONE = Endless()
+
+
 def unfit(kind):
     """An environment that is wrong from the start."""
     env = Endless()
     match kind:
         case "raises":
             raise ConnectionError("no simulator is listening")
+        case "one instance":
+            return gym.wrappers.TimeLimit(_THE_ONE, 5)
         case "nothing":
             return None
         case "vector":

@@ -1,7 +1,6 @@
 """Reads what users choose, from TOML, `--set` and Python, as dotted keys, and checks it."""
 
 import contextlib
-import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -135,15 +134,24 @@ def _key_problems(choices: Choices, known: Choices) -> Iterator[str]:
             table, (name, _, inner) = argument[1], argument[2].partition(".")
             if inner:
                 yield f"{key} is part of an argument. Give it whole: {table}.{name}={{{inner}=…}}"
-            try:
-                tomli_w.dumps({"value": value})
-                json.dumps(value)
-            except TypeError:
-                yield f"{key} is {value!r:.80}, which a run's files cannot hold. Use plain values."
+            if not _is_plain(value):
+                yield (
+                    f"{key} is {value!r:.80}, which a run's files cannot hold as it is. Use "
+                    "numbers, text, lists and dictionaries, or bind it with functools.partial."
+                )
         elif key not in known:
             same_name = [other for other in known if other.endswith(f".{key.split('.')[-1]}")]
             hint = did_you_mean(same_name[0] if same_name else key, known)
             yield f"There is no setting {key!r:.80}.{hint}"
+
+
+def _is_plain(value: object, depth: int = 0) -> bool:
+    """Whether a later command would read back the same. A tuple would come back as a list."""
+    if type(value) is dict and all(type(key) is str for key in value):
+        value = list(value.values())
+    if type(value) is list:
+        return depth < _MOST_DEPTH and all(_is_plain(each, depth + 1) for each in value)
+    return type(value) in (bool, int, str) or isinstance(value, float)
 
 
 def to_toml(settings: Settings) -> str:

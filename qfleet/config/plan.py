@@ -1,8 +1,9 @@
 """The one plan: sizes actors, shards, threads, vectors, chunks and fetches from the hardware."""
 
 import math
+import sys
 
-from qfleet.actors.environments import Task, Traits
+from qfleet.actors.environments import Task
 from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.instances import Instances
@@ -21,7 +22,6 @@ _MOST_THREADS = 8  # a minibatch does not split further with any gain
 _ACTORS_PER_SHARD = 16
 _MOST_ACTORS = 4096
 _PICTURE_ENVS, _VECTOR_ENVS, WAITING_ENVS = 32, 8, 64  # in the whole fleet, while it is small
-_SIMULATORS_SHARE_OF_MEMORY = 0.4
 _LEAST_ENVS_PER_ACTOR = 8  # smaller batches waste inference
 _CHUNK_STEPS, _LEAST_CHUNK_STEPS = 64, 8
 _CHUNK_SECONDS = 2
@@ -40,7 +40,7 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
     sample_cost /= 1 if on_cpu else _GPU_SPEEDUP
     learning = sample_cost * settings.replay.samples_per_insert
     acting = (_IMAGE_STEP_COST if image else _VECTOR_STEP_COST) + traits.cpu_seconds * 1e6
-    most_envs = _most_envs(settings, traits, hardware)
+    most_envs = (settings.env.max_instances or sys.maxsize) - Instances(settings).first_of_actors
 
     # Each side gets its share of the cores, and the limiter idles whichever has too much.
     learner_cores = 1
@@ -98,12 +98,6 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
 
 def default_torso(spaces: Spaces) -> str:
     return "small" if spaces.has("image") else "grid" if spaces.has("grid") else "mlp"
-
-
-def _most_envs(settings: Settings, traits: Traits, hardware: Hardware) -> int:
-    """Of all actors together: what the cap, and the memory that simulators take, leave them."""
-    fitting = int(_SIMULATORS_SHARE_OF_MEMORY * hardware.memory_bytes / (traits.process_bytes or 1))
-    return min(settings.env.max_instances or fitting, fitting) - Instances(settings).first_of_actors
 
 
 def _envs_per_actor(settings: Settings, task: Task, actors: int, room: int) -> int:

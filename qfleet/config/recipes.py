@@ -57,26 +57,30 @@ _CONFIRMING_STEPS = 20_000  # about a second's play
 _SLOW_RUN_SECONDS, _LEAST_STEPS = 3600, 10_000
 _MOST_RATIO_GAIN = 4
 _BRISK_STEPS_PER_SECOND = 2000
-_REPLAY_SHARE_OF_MEMORY = 0.4
+_SHARE_OF_MEMORY = 0.4  # for replay, and as much again for simulators
+_MANY_INSTANCES = 1000
 _INSTANCES_PER_EVALUATOR_INSTANCE = 4
 
 
 def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
     spaces, traits = task.spaces, task.traits
+    cap = asked.env.max_instances or _instances_that_fit(traits, hardware)
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
     choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
-    choices |= _of_the_environment(task, asked) | (_WARM if asked.learner.warm_start else {})
+    choices |= _of_the_environment(task, asked, cap) | (_WARM if asked.learner.warm_start else {})
     usual = _Usual(choices)
-    if (pace := _steps_per_second(traits, asked, hardware)) < math.inf:
+    if (pace := _steps_per_second(traits, cap, hardware)) < math.inf:
         choices |= _for_a_slow_task(pace, usual)
     elif not (spaces.has("image") or asked.eval.every_steps or asked.runtime == "inline"):
         choices["eval.confirming_steps"] = _CONFIRMING_STEPS
     if traits.frame_bytes:
-        fitting = _REPLAY_SHARE_OF_MEMORY * hardware.replay_bytes(1) / traits.frame_bytes
+        fitting = _SHARE_OF_MEMORY * hardware.replay_bytes(1) / traits.frame_bytes
         choices["replay.capacity"] = min(usual["replay.capacity"], _round_down(fitting))
     if asked.limits != LimitSettings():
         return {key: value for key, value in choices.items() if not key.startswith("limits.")}
-    return choices | ({} if choices["limits.score"] is None else {"eval.polish_share": _POLISH_SHARE})
+    return choices | (
+        {} if choices["limits.score"] is None else {"eval.polish_share": _POLISH_SHARE}
+    )
 
 
 class _Usual(dict[str, float]):
@@ -87,8 +91,14 @@ class _Usual(dict[str, float]):
         return float(getattr(getattr(Settings(), section), name))
 
 
-def _of_the_environment(task: Task, asked: Settings) -> Choices:
-    choices: Choices = {}
+def _instances_that_fit(traits: Traits, hardware: Hardware) -> int | None:
+    """Where the programs that they start would otherwise fill the memory."""
+    fitting = _SHARE_OF_MEMORY * hardware.memory_bytes / (traits.process_bytes or 1)
+    return _round_down(fitting) if fitting < _MANY_INSTANCES else None
+
+
+def _of_the_environment(task: Task, asked: Settings, cap: int | None) -> Choices:
+    choices: Choices = {"env.max_instances": cap}
     if isinstance(task, AtariTask):
         choices |= _ATARI
         choices["env.sticky_actions"] = task.sticky_actions
@@ -97,7 +107,6 @@ def _of_the_environment(task: Task, asked: Settings) -> Choices:
         choices["env.threads"] = task.threads
     if task.traits.max_episode_steps:
         choices["eval.max_episode_steps"] = task.traits.max_episode_steps
-    cap = asked.env.max_instances
     if cap:
         share = max(cap // _INSTANCES_PER_EVALUATOR_INSTANCE, 1)
         choices["eval.envs"] = min(share, asked.eval.envs)
@@ -106,11 +115,11 @@ def _of_the_environment(task: Task, asked: Settings) -> Choices:
     return choices | {"monitor.pictures": has_pictures(task) and not cap}
 
 
-def _steps_per_second(traits: Traits, asked: Settings, hardware: Hardware) -> float:
+def _steps_per_second(traits: Traits, cap: int | None, hardware: Hardware) -> float:
     """What the environment's own cost allows. Infinite where that is not the limit."""
     if not (seconds := traits.cpu_seconds + traits.waiting_seconds):
         return math.inf
-    at_once = min(asked.env.max_instances or WAITING_ENVS, WAITING_ENVS)
+    at_once = min(cap or WAITING_ENVS, WAITING_ENVS)
     return min(at_once / seconds, hardware.cores / (traits.cpu_seconds or 1e-9))
 
 

@@ -60,7 +60,7 @@ def _camera(job: Job, run: Path, wanted: Callable[[], bool]) -> Iterator[None]:
     with tempfile.TemporaryFile() as file:
         starts = 1
         try:
-            file.write(job.parcel((job.task, Instances(job.settings).camera)))
+            file.write(job.parcel((job.task, Instances(job.settings).camera, job.settings.network)))
         except BadInputError as error:  # an inline run has no other need to
             log.write_text(f"{error}\n", errors="replace")
             starts = 0

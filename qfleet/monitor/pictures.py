@@ -41,15 +41,18 @@ def _take_pictures(run: Path, parcel_descriptor: int) -> None:
     leaving = parent_leaves()
     os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")  # pygame opens no device
     with os.fdopen(parcel_descriptor, "rb") as file:
-        task, index = unpack(file.read())  # from the parent, through a file that has no name
+        task, index, network = unpack(
+            file.read()
+        )  # from the parent, through a file that has no name
     drawn = task.traits.renders and not task.spaces.has("image")
     with closing(Camera(task, index, np.random.default_rng(), drawn=drawn)) as camera:
         camera.begin()
         give_way()
         loaded_at = None
         while not leaving.is_set():
+            # The network is the job's. The file may be a stranger's, and name code of its own.
             if (saved_at := (run / LATEST).stat().st_mtime_ns) != loaded_at:
-                policy, loaded_at = read_policy(run / LATEST).build(), saved_at
+                policy, loaded_at = read_policy(run / LATEST).build(network), saved_at
             replace_file(run / PICTURE, shoot(camera, policy))
             leaving.wait(_PERIOD_SECONDS)
 

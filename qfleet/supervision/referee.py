@@ -10,9 +10,7 @@ from qfleet.supervision.tally import Tally
 
 
 class Referee:
-    def __init__(
-        self, directory: RunDirectory, tally: Tally, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, directory: RunDirectory, tally: Tally, say: Callable[[str], None]) -> None:
         self.winner: Evaluation | None = None
         settings = directory.job.settings
         score, self._polish_share = settings.limits.score, settings.eval.polish_share

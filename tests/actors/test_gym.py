@@ -1,23 +1,29 @@
 """How users' environments are found, probed, read and stepped."""
 
+import importlib
 import sys
 import threading
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 from gymnasium.wrappers import FrameStackObservation
 
 from qfleet.actors.gym_spaces import read_parts
 from qfleet.actors.tasks import find_task, names_code
+from qfleet.config.choices import validate
 from qfleet.core.errors import BadInputError
+from qfleet.core.factories import load, name_of
 from qfleet.core.settings import EnvSettings
 from tests.envs import Counter as Counting
+from tests.problems import Gamble, Licensed
 
 
 def task(name, patience=None, settings=None, **kwargs):
@@ -29,6 +35,7 @@ def task(name, patience=None, settings=None, **kwargs):
     ("kind", "words"),
     [
         ("raises", r"ConnectionError: no simulator is listening\n.*problems\.py, line"),
+        ("one instance", "the same Endless twice"),
         ("nothing", "NoneType, which is not a gymnasium.Env"),
         ("vector", "returns one gymnasium.Env"),
         ("old reset", "old Gym API"),
@@ -123,6 +130,55 @@ def test_a_fragile_simulator_is_not_refused_for_failing_after_its_first_step(fau
 def test_pictures_and_grids_are_told_by_their_shape(shape, dtype, kind, layout):
     [part], _, _ = read_parts(Box(0, 1, shape, np.dtype(dtype)), None)
     assert (part.kind, part.layout) == (kind, layout)
+
+
+@pytest.mark.parametrize("high", [np.inf, 1e9, np.tile(np.arange(1.0, 41), (60, 1))])
+def test_a_table_with_columns_of_any_size_is_no_picture(high):
+    assert read_parts(Box(0, high, (60, 40), np.float64), None)[0][0].kind == "vector"
+
+
+def test_a_callable_that_is_defined_anew_leaves_earlier_runs_their_own(monkeypatch):
+    names = []
+    for kind in (Counting, Gamble):
+        make = type("Make", (kind,), {"__module__": "tests.problems"})
+        monkeypatch.setattr("tests.problems.Make", make, raising=False)
+        names.append(name_of(make))
+    assert [load(name).__base__ for name in names] == [Counting, Gamble]
+
+
+def test_an_index_that_is_bound_stays_and_arguments_must_survive_being_stored(tmp_path):
+    assert not task(name_of(partial(Licensed, index=7, folder=tmp_path))).traits.indexed
+    with pytest.raises(BadInputError, match=r"goal is \(2, 0\).*partial"):
+        validate({"env.kwargs.goal": (2, 0)})
+
+
+def test_ids_of_any_kind_and_a_packages_own_data_reach_another_process(monkeypatch, tmp_path):
+    Path("atlas").mkdir()
+    Path("atlas/size.txt").write_text("8x8")
+    Path("atlas/__init__.py").write_text(
+        "import gymnasium, importlib.resources\n"
+        "size = lambda: (importlib.resources.files('atlas') / 'size.txt').read_text()\n"
+        "def make(): return gymnasium.make('Inner-v0', map_name=size())"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("__main__.make", importlib.import_module("atlas").make, raising=False)
+    for name, entry in (
+        ("Inner", "gymnasium.envs.toy_text:FrozenLakeEnv"),
+        ("Outer", "__main__:make"),
+    ):
+        monkeypatch.setitem(gymnasium.registry, f"{name}-v0", EnvSpec(f"{name}-v0", entry))
+    assert find_task(EnvSettings(id="Outer-v0"), 60).spaces.parts[0].counts == (64,)
+
+
+def test_two_folders_with_a_neighbour_of_one_name_are_never_confused(monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    for folder in ("first", "second"):
+        Path(folder).mkdir()
+        Path(folder, "shared_name.py").write_text("from tests.problems import Gamble")
+        Path(folder, "entry.py").write_text("from shared_name import Gamble")
+    task("first/entry.py:Gamble")
+    with pytest.raises(BadInputError, match="already has another"):
+        task("second/entry.py:Gamble")
 
 
 @pytest.mark.parametrize("length", [1, 2, 5])

@@ -19,7 +19,13 @@ def test_a_mask_by_axis_allows_the_combinations_of_the_choices_that_it_allows(ax
     actions = Actions(counts, (0,) * len(counts), (len(counts),))
     joint = list(map(all, itertools.product(*axes)))
     assert actions.table.tolist() == list(map(list, itertools.product(*map(range, counts))))
-    for form in (tuple(map(np.int8, axes)), np.concatenate(axes), joint, np.reshape(joint, counts)):
+    for form in (
+        tuple(map(np.int8, axes)),
+        axes,
+        np.concatenate(axes),
+        joint,
+        np.reshape(joint, counts),
+    ):
         assert read_mask(actions, form).tolist() == joint
 
 

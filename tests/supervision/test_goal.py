@@ -34,7 +34,11 @@ def test_only_new_highs_near_the_score_are_worth_a_look():
 
 
 @pytest.mark.parametrize(("returns", "stops_at"), [([20, 21] * 5, 300), ([20] * 10, 100)])
-def test_polishing_goes_on_for_a_share_of_the_steps_unless_every_episode_is_alike(returns, stops_at):
+def test_polishing_goes_on_for_a_share_of_the_steps_unless_every_episode_is_alike(
+    returns, stops_at
+):
     goal, episodes = Goal(10, polish_share=2), tuple(Episode(each, 1, False) for each in returns)
-    looks = (Evaluation(Weights(1, steps, 0, False, b""), episodes) for steps in range(100, 999, 50))
+    looks = (
+        Evaluation(Weights(1, steps, 0, False, b""), episodes) for steps in range(100, 999, 50)
+    )
     assert next(filter(goal.met_by, looks)).weights.env_steps == stops_at
