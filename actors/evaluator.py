@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from statistics import stdev
 
 import numpy as np
@@ -11,7 +12,7 @@ from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import Activity, Counts, Evaluation, View, Weights
 from qfleet.core.policy import Policy
-from qfleet.core.settings import EvalSettings
+from qfleet.core.settings import EvalSettings, LimitSettings
 
 CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
 _MOST_EPISODES, _CONFIRMING_SECONDS = 1000, 5  # that a contender plays on for
@@ -24,19 +25,16 @@ class EvalSchedule:
     def __init__(self, settings: EvalSettings, cores: int) -> None:
         self._every_steps = settings.every_steps
         self._rest_per_second = max(1 / (settings.cpu_share * cores) - 1, 0.0)
-        self._next_step = self._every_steps or 0
         self._rest_until = 0.0
         self._answered = 0
 
     def due(self, view: View, now: float) -> bool:
         if self._every_steps:
-            return view.totals.env_steps >= self._next_step
+            return view.totals.is_evaluation_due(self._every_steps)
         return now >= self._rest_until or view.orders.evaluations_asked > self._answered
 
     def record(self, view: View, now: float, cost_seconds: float) -> None:
         """An evaluation that began at `view` has just ended."""
-        if self._every_steps:
-            self._next_step = (view.totals.env_steps // self._every_steps + 1) * self._every_steps
         self._rest_until = now + max(cost_seconds * self._rest_per_second, 1.0)
         self._answered = view.orders.evaluations_asked
 
@@ -48,28 +46,33 @@ class Evaluator:
         policy: Policy,
         schedule: EvalSchedule,
         settings: EvalSettings,
-        goal: float | None,
+        limits: LimitSettings,
         board: Board,
         heartbeat: Heartbeat,
         rng: np.random.Generator,
     ) -> None:
         self._arena, self._policy, self._schedule = arena, policy, schedule
-        self._settings, self._goal = settings, goal
+        self._settings, self._goal, self._step_limit = settings, limits.score, limits.steps
         self._board, self._heartbeat, self._rng = board, heartbeat, rng
         self._version, self._best = 0, -math.inf
 
     def step(self) -> Activity:
-        view = self._heartbeat.check_in(Counts())
+        view = self._heartbeat.check_in(self._heartbeat.report.counts)
         if not view.orders.evaluate_last:
             return Activity.DONE
-        wanted = view.orders.stop or self._schedule.due(view, time.monotonic())
-        if not wanted or view.orders.hold_evaluations or view.weights_version in (0, self._version):
+        period, is_due = self._settings.every_steps, self._schedule.due(view, time.monotonic())
+        is_new = view.weights_version != self._version
+        wanted = is_new if view.orders.stop else is_due and (is_new or period)
+        if not (wanted and view.weights_version) or view.orders.hold_evaluations:
             return Activity.WAITING
         if (weights := self._board.weights()) is None:
             return Activity.WAITING
+        due_steps = self._take_up(view, period) if period and is_due else None
+        if due_steps and due_steps == self._step_limit and not weights.last:
+            return Activity.WAITING  # the last weights will serve for this point
         started = time.process_time()
         if evaluation := self._evaluate(weights, confirm=view.orders.confirm_contenders):
-            self._board.post_evaluation(evaluation)
+            self._board.post_evaluation(replace(evaluation, due_steps=due_steps))
             self._heartbeat.meters["evaluations"] += 1
         self._version = weights.version
         cost = time.process_time() - started
@@ -81,14 +84,28 @@ class Evaluator:
     def close(self) -> None:
         self._arena.close()
 
+    def _take_up(self, view: View, period: int) -> int:
+        """Lets the actors go on, now that the weights are in hand."""
+        due_steps = view.totals.env_steps // period * period
+        own = (
+            self._heartbeat.report.counts.evaluated_steps + due_steps - view.totals.evaluated_steps
+        )
+        self._heartbeat.check_in(Counts(evaluated_steps=own))
+        return due_steps
+
     def _reaches_goal(self, evaluation: Evaluation) -> bool:
         return self._goal is not None and evaluation.mean >= self._goal
 
     def _evaluate(self, weights: Weights, *, confirm: bool = True) -> Evaluation | None:
-        """None if the run was told to stop meanwhile: the last weights matter more."""
+        """None if the run was told to stop meanwhile: the last weights matter more.
+
+        A run that ends at its limit still owes every evaluation of a fixed protocol.
+        """
 
         def go_on() -> bool:
-            return not self._heartbeat.beat(Activity.WORKING).orders.stop or weights.last
+            orders = self._heartbeat.beat(Activity.WORKING).orders
+            is_owed = bool(self._settings.every_steps) and not orders.hurry
+            return not orders.stop or weights.last or is_owed
 
         self._policy.network.load_weights(weights.data)
         evaluation, wanted = Evaluation(weights, ()), self._settings.episodes

@@ -58,7 +58,9 @@ class Maker:
         for name in self.registrations.keys() - gym.registry.keys():
             with suppress(Exception):
                 gym.registry.setdefault(name, pickle.loads(self.registrations[name]))
-        kwargs: dict[str, Any] = self.settings.kwargs | ({"index": index} if self.takes("index") else {})
+        kwargs: dict[str, Any] = self.settings.kwargs | (
+            {"index": index} if self.takes("index") else {}
+        )
         if drawn and (isinstance(self.source, EnvSpec) or self.takes("render_mode")):
             kwargs["render_mode"] = "rgb_array"
         if isinstance(self.source, EnvSpec):

@@ -11,7 +11,7 @@ from qfleet.core import linux
 from qfleet.core.network import QNetwork
 from qfleet.core.policy import Policy
 from qfleet.learner.batch import Batch
-from qfleet.learner.losses import dqn_loss
+from qfleet.learner.losses import build_loss
 
 
 def seconds_each(work: Callable[[], object], items: int, budget_seconds: float = 2.0) -> float:
@@ -42,13 +42,15 @@ def ceiling(job: Job) -> float:
     )
     batch = Batch(stacks, ones.long(), ones, ones, stacks, ones)
 
+    loss = build_loss(settings.algorithm)
+
     def step() -> None:
         envs.send(np.zeros(count, np.int64))
         envs.receive()
 
     def update() -> None:
         optimizer.zero_grad()
-        dqn_loss(batch, online, target, settings=settings.algorithm).per_sample.mean().backward()
+        loss(batch, online, target).per_sample.mean().backward()
         optimizer.step()
 
     step_seconds = (

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.cluster import NODES, RAY_ADDRESS, cluster
 from benchmarks.drills import Followed, run_drills, until
-from qfleet.checkpoints.store import Store
+from qfleet.storage.store import Store
 
 ROLES = ("actor", "shard", "learner", "evaluator", "board")
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from qfleet.core.layers import Convolution
 from qfleet.core.network import Observations, QNetwork
-from qfleet.core.torsos import Convolution
 
 _SPARSE_WEIGHTS = 2**19  # a layer with more is limited by memory
 

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 from qfleet.core.encoders import Encoder, PartsEncoder, build_encoder
 from qfleet.core.factories import is_factory
+from qfleet.core.heads import ImplicitHead, Prediction, build_head
+from qfleet.core.layers import NoisyLinear
 from qfleet.core.own_torso import OwnTorso
+from qfleet.core.rescaling import squash
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import MASK, Spaces
 from qfleet.core.torsos import PartsTorso, build_torso
@@ -38,7 +41,8 @@ class QNetwork(nn.Module):
             else build_encoder(first, spaces.stack)
         )
         self.torso, features = _build_torso(settings, spaces, self.encoder)
-        self.head = Head(features, spaces.actions.count, dueling=settings.dueling)
+        self.head = build_head(features, spaces.actions.count, settings)
+        self._rescales = settings.value_rescaling
         self.register_buffer("value_unit", torch.ones(()))
 
     def rounded(self, precision: str) -> Self:
@@ -52,9 +56,24 @@ class QNetwork(nn.Module):
         self.value_unit.fill_(value_unit)
 
     def forward(self, observations: Observations) -> Tensor:
-        features = self.torso(self.encoder(self._parts(observations), self._torso_dtype))
-        q: Tensor = self.head(features.float())
-        return q.where(observations[MASK], -math.inf) if MASK in observations else q
+        return _masked(self.head(self._features(observations)), observations)
+
+    def predict(self, observations: Observations) -> Prediction:
+        """With each action's distribution of returns."""
+        prediction = self.head.predict(self._features(observations))
+        return prediction._replace(q=_masked(prediction.q, observations))
+
+    def squash(self, values: Tensor) -> Tensor:
+        """To where errors are measured: with value rescaling h(values), and else as they are."""
+        return squash(values) if self._rescales else values
+
+    def with_noise(self) -> Self:
+        """As `eval`, but noisy layers stay noisy and IQN still draws its levels."""
+        self.eval()
+        for module in self.modules():
+            if isinstance(module, NoisyLinear | ImplicitHead):
+                module.training = True
+        return self
 
     def dump_weights(self) -> bytes:
         return dump_tensors(self.state_dict())
@@ -62,8 +81,16 @@ class QNetwork(nn.Module):
     def load_weights(self, data: bytes) -> None:
         self.load_state_dict(safetensors.torch.load(data))
 
+    def _features(self, observations: Observations) -> Tensor:
+        features: Tensor = self.torso(self.encoder(self._parts(observations), self._torso_dtype))
+        return features.float()
+
     def _parts(self, observations: Observations) -> Tensor | Observations:
         return observations[self._only_part] if self._only_part else observations
+
+
+def _masked(q: Tensor, observations: Observations) -> Tensor:
+    return q.where(observations[MASK], -math.inf) if MASK in observations else q
 
 
 def dump_tensors(tensors: Mapping[str, Tensor]) -> bytes:
@@ -84,22 +111,3 @@ def _build_torso(
     else:
         torso, features = build_torso(settings, spaces.parts[0], encoder.shape)
     return torso.to(memory_format=torch.channels_last), features  # type: ignore[call-overload]
-
-
-class Head(nn.Module):
-    """Q from features. Dueling: Q = V + A − mean A (Wang et al. 2016)."""
-
-    def __init__(self, features: int, actions: int, *, dueling: bool) -> None:
-        super().__init__()
-        self._dueling = dueling
-        self.linear = nn.Linear(features, actions + dueling)
-        with torch.no_grad():  # so that the first targets are rewards, not noise
-            self.linear.weight.mul_(0.1)
-            self.linear.bias.zero_()
-
-    def forward(self, features: Tensor) -> Tensor:
-        outputs: Tensor = self.linear(features)
-        if not self._dueling:
-            return outputs
-        value, advantage = outputs[:, :1], outputs[:, 1:]
-        return value + advantage - advantage.mean(dim=1, keepdim=True)

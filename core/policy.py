@@ -53,6 +53,15 @@ class Policy:
     def q_values_batch(self, observations: Any, masks: Any = None) -> Array:
         return self._values(self._read_batch(observations, masks))
 
+    def distribution(self, observation: Any) -> tuple[Array, Array]:
+        """The values [actions, k] that each action's return may take, and their probabilities."""
+        tensors = {
+            name: torch.from_numpy(each) for name, each in self._read(observation, None, ()).items()
+        }
+        _, values, logs, _ = self.network.predict(tensors)
+        probabilities = torch.full_like(values, 1 / values.shape[2]) if logs is None else logs.exp()
+        return (values[0] * self.network.value_unit).numpy(), probabilities[0].numpy()
+
     def predict(
         self,
         observation: Any,

@@ -41,26 +41,53 @@ class EnvSettings(Section):
 
 class NetworkSettings(Section):
     torso: Annotated[
-        str, built_in_or_factory("auto", "nature", "small", "grid", "mlp", "linear")
+        str, built_in_or_factory("auto", "nature", "small", "impala", "grid", "mlp", "linear")
     ] = "auto"
     kwargs: dict[str, Any] = {}  # for a factory
     dueling: bool = True
+    head: Annotated[Literal["scalar", "c51", "qr", "iqn"], AnyCase] = "scalar"
+    atoms: Annotated[Count, Field(ge=2, le=1024)] | None = (
+        None  # or quantiles; unset: the head's usual
+    )
+    v_min: Real | None = None  # of C51's support; unset: from the task
+    v_max: Real | None = None
+    value_rescaling: bool = False
+    noisy: bool = False
+    noise_scale: Positive = 0.5
     mlp_units: Annotated[Count, Field(le=16_384)] = 128
+    impala_width: Annotated[Count, Field(le=16)] = 1
+    impala_pool: bool = False  # once more, before the dense layer
+
+    @property
+    def atom_count(self) -> int:
+        return self.atoms or {"scalar": 1, "c51": 51, "qr": 32, "iqn": 8}[self.head]
 
 
 class AlgorithmSettings(Section):
     gamma: Fraction = 0.995
     n_step: Annotated[Count, Field(le=100)] = 5
     double: bool = True
-    loss: Annotated[str, built_in_or_factory("squared", "huber")] = "squared"
+    loss: Annotated[
+        str, built_in_or_factory("auto", "squared", "huber", "categorical", "quantile")
+    ] = "auto"
+    kwargs: dict[str, Any] = {}  # for a loss of the user's
+    huber_delta: Positive = 1.0
+    conservative: Annotated[Real, Field(ge=0)] = 0  # the weight of CQL's term
+    munchausen: bool = False
+    munchausen_alpha: Fraction = 0.9
+    munchausen_tau: Positive = 0.03
     stop_at_exploration: bool = True  # an n-step return ends before an exploratory action
 
 
 class ExplorationSettings(Section):
-    rule: Annotated[Literal["decay", "ladder"], AnyCase] = "decay"
+    rule: Annotated[str, built_in_or_factory("decay", "ladder", "boltzmann")] = "decay"
+    kwargs: dict[str, Any] = {}  # for a rule of the user's
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.03
     decay_steps: Count = 30_000
+    decay_after_steps: Whole = 0
+    temperature_start: Positive = 1.0
+    temperature_end: Positive = 0.02
     longest_repeat_steps: Annotated[Count, Field(le=100_000)] = 32  # of one random action
     ladder_base: Fraction = 0.4
     ladder_exponent: Positive = 7.0
@@ -73,6 +100,10 @@ class LearnerSettings(Section):
     threads: Annotated[Count, Field(le=1024)] = 1  # PyTorch's, for each slice
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
+    optimizer: Annotated[Literal["adam", "adamw", "rmsprop", "sgd"], AnyCase] = "adam"
+    kwargs: dict[str, Any] = {}  # for PyTorch's optimiser
+    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
+    learning_rate_warmup_updates: Whole = 0
     learning_rate: Positive = 1e-3
     learning_rate_end_share: Fraction = 0.1  # what finds a way to play is too coarse to refine it
     learning_rate_decay_updates: Count = 25_000
@@ -83,14 +114,21 @@ class LearnerSettings(Section):
     target_sync_updates: Count = 50
     target_tau: Annotated[Fraction, Field(gt=0)] = 0.02  # an average plays far better than any one
     broadcast: Annotated[Literal["target", "online"], AnyCase] = "target"
+    broadcast_updates: Count | None = None  # unset: `target_sync_updates`
+
+    @property
+    def broadcast_period(self) -> int:
+        return self.broadcast_updates or self.target_sync_updates
 
 
 class ReplaySettings(Section):
+    dataset: str | None = None  # that replay holds from the start
     capacity: Count = 200_000
     warmup: Count = 2_000
     samples_per_insert: Positive = 16.0
     alpha: Fraction = 0.0
     beta: Fraction = 0.4
+    beta_rise_updates: Whole = 0  # in which β rises to 1; 0: it stays
 
 
 class EvalSettings(Section):
@@ -109,7 +147,7 @@ class EvalSettings(Section):
 
 
 class FleetSettings(Section):
-    actors: Annotated[Count, Field(le=4096)] = 1
+    actors: Annotated[Whole, Field(le=4096)] = 1  # 0: learn from the data set alone
     shards: Annotated[Count, Field(le=1024)] = 1
     envs_per_actor: Annotated[Count, Field(le=4096)] = 1
     chunk_steps: Annotated[Count, Field(le=4096)] = 1  # per environment
@@ -137,6 +175,7 @@ class LimitSettings(Section):
 
 class Settings(Section):
     runtime: Annotated[Literal["ray", "inline"], AnyCase] = "ray"
+    based_on: str | None = None  # the preset that these came from
     seed: Whole = 0
     env: EnvSettings = EnvSettings()
     limits: LimitSettings = LimitSettings()
@@ -151,9 +190,17 @@ class Settings(Section):
     monitor: MonitorSettings = MonitorSettings()
 
     @property
+    def is_offline(self) -> bool:
+        return not self.fleet.actors
+
+    @property
     def factories(self) -> dict[str, str]:
         """The settings, other than the environment, that name a user's code."""
-        named = {"network.torso": self.network.torso}
+        named = {
+            "network.torso": self.network.torso,
+            "algorithm.loss": self.algorithm.loss,
+            "exploration.rule": self.exploration.rule,
+        }
         return {key: name for key, name in named.items() if is_factory(name)}
 
     @property

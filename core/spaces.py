@@ -1,6 +1,7 @@
 """What an environment shows and accepts, in a form that needs no Gymnasium to read."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -117,6 +118,24 @@ class Spaces:
         if self.masked:
             arrays[MASK] = (records[:, -1] if self.stack > 1 else records)[MASK].copy()
         return arrays
+
+    def join(self, arrays: Mapping[str, Array]) -> Array:
+        """The opposite of `split`. Every frame of a stack gets the mask."""
+        first = arrays[self.parts[0].name]
+        if self._is_plain:
+            return first
+        records = np.empty((len(first), *self.stack_shape), self._record)
+        for name, array in arrays.items():
+            records[name] = array[:, np.newaxis] if name == MASK and self.stack > 1 else array
+        return records[..., np.newaxis].view(np.uint8)
+
+    def blank(self, count: int) -> Array:
+        """Observations of zeros or the first category, with every action allowed."""
+        arrays = {MASK: np.ones((count, self.actions.count), bool)} if self.masked else {}
+        for part in self.parts:
+            first = np.reshape(part.starts, part.shape) if part.starts else 0
+            arrays[part.name] = np.full((count, *self.stack_shape, *part.shape), first, part.dtype)
+        return self.join(arrays)
 
     @cached_property
     def _is_plain(self) -> bool:

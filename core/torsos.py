@@ -1,13 +1,13 @@
 """Torsos: from normalised observations to a vector of features."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
 
+from qfleet.core.layers import Convolution, dense
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import Part
 
@@ -19,11 +19,12 @@ _CONVOLUTIONS = {
     "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al. 2013
     "grid": ((16, 3, 1),),  # Young and Tian 2019
 }
+_IMPALA_CHANNELS = (16, 32, 32)
 
 
 def picture_kind(settings: NetworkSettings) -> str | None:
     """What the torso's convolutions are for, if it has any."""
-    if settings.torso not in _CONVOLUTIONS:
+    if settings.torso not in (*_CONVOLUTIONS, "impala"):
         return None
     return "grid" if settings.torso == "grid" else "image"
 
@@ -34,11 +35,15 @@ def build_torso(settings: NetworkSettings, part: Part, shape: Shape) -> tuple[nn
         return _dense(settings, math.prod(shape))
     if part.kind == "grid" or settings.torso == "grid":
         cells, units = _Convolutions(shape, _CONVOLUTIONS["grid"]), settings.mlp_units
-        return nn.Sequential(cells, *_normed_layer(cells.features, units)), units
-    pixels = _Convolutions(shape, _CONVOLUTIONS[settings.torso])
-    if settings.torso == "nature":
-        return nn.Sequential(pixels, nn.Linear(pixels.features, 512), nn.ReLU(True)), 512
-    return nn.Sequential(pixels, *_normed_layer(pixels.features, 256)), 256
+        return nn.Sequential(cells, *_normed_layer(settings, cells.features, units)), units
+    pixels = (
+        _Impala(shape, settings)
+        if settings.torso == "impala"
+        else _Convolutions(shape, _CONVOLUTIONS[settings.torso])
+    )
+    if settings.torso in ("nature", "impala"):
+        return nn.Sequential(pixels, dense(settings, pixels.features, 512), nn.ReLU(True)), 512
+    return nn.Sequential(pixels, *_normed_layer(settings, pixels.features, 256)), 256
 
 
 def _is_convolved(settings: NetworkSettings, part: Part) -> bool:
@@ -49,12 +54,14 @@ def _dense(settings: NetworkSettings, inputs: int) -> tuple[nn.Module, int]:
     if settings.torso == "linear":
         return _Flat(), inputs
     units = settings.mlp_units
-    return _Flat(*_normed_layer(inputs, units), *_normed_layer(units, units)), units
+    return _Flat(
+        *_normed_layer(settings, inputs, units), *_normed_layer(settings, units, units)
+    ), units
 
 
-def _normed_layer(inputs: int, units: int) -> list[nn.Module]:
+def _normed_layer(settings: NetworkSettings, inputs: int, units: int) -> list[nn.Module]:
     # LayerNorm keeps bootstrapped values from running away at a high learning rate.
-    return [nn.Linear(inputs, units), nn.LayerNorm(units), nn.ReLU(True)]
+    return [dense(settings, inputs, units), nn.LayerNorm(units), nn.ReLU(True)]
 
 
 class _Flat(nn.Sequential):
@@ -80,7 +87,9 @@ class PartsTorso(nn.Module):
         self.branches = nn.ModuleList(branch for branch, _ in built)
         inputs = sum(features for _, features in built)
         self.features = max(features for _, features in built)
-        self.joint = nn.Sequential(*(_normed_layer(inputs, self.features) if pictures else []))
+        self.joint = nn.Sequential(
+            *(_normed_layer(settings, inputs, self.features) if pictures else [])
+        )
 
     def forward(self, parts: Mapping[str, Tensor]) -> Tensor:
         inputs = [parts[name] for name in self._pictures]
@@ -105,31 +114,30 @@ class _Convolutions(nn.Sequential):
         self.features = height * width * channels
 
 
-def _convolve(images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int) -> Tensor:
-    return conv2d(images, kernels, bias, (stride, 1)).relu_()
+class _Impala(nn.Module):
+    """Three stages of a convolution, a pooling and two residual blocks (Espeholt et al. 2018)."""
+
+    def __init__(self, shape: Shape, settings: NetworkSettings) -> None:
+        super().__init__()
+        (height, width, inputs), self.layers = shape, nn.Sequential()
+        for channels in (settings.impala_width * each for each in _IMPALA_CHANNELS):
+            self.layers.append(nn.Conv2d(inputs, channels, 3, padding=1))
+            self.layers.extend([nn.MaxPool2d(3, 2, 1), _Residual(channels), _Residual(channels)])
+            inputs = channels
+        self.layers.extend([nn.ReLU(), *[nn.MaxPool2d(3, 2, 1)] * settings.impala_pool])
+        shrink = 2 ** (len(_IMPALA_CHANNELS) + settings.impala_pool)
+        self.features = math.ceil(height / shrink) * math.ceil(width / shrink) * inputs
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.layers(images.permute(0, 3, 1, 2))
+        return features.permute(0, 2, 3, 1).flatten(1)
 
 
-class Convolution(nn.Conv2d):
-    """A convolution and a ReLU on [n, height, width, channels]. The stride must divide the kernel.
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
 
-    Each run of `stride` columns is read as one column with more channels. That is the same sum,
-    it copies nothing, and on a CPU its gradient is about a quarter cheaper.
-    """
-
-    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
-        super().__init__(inputs, outputs, kernel, stride)
-        self.convolve: Callable[[Tensor, Tensor, Tensor | None, int], Tensor] = _convolve
-
-    def forward(self, input: Tensor) -> Tensor:  # noqa: A002
-        stride = self.stride[1]
-        images = _fold_columns(input, stride)
-        kernels = _fold_columns(self.weight.permute(0, 2, 3, 1), stride)
-        return self.convolve(images, kernels, self.bias, stride).permute(0, 2, 3, 1)
-
-
-def _fold_columns(images: Tensor, columns: int) -> Tensor:
-    """[n, h, w, c] as [n, columns · c, h, w / columns], with channels still last in memory."""
-    height, width, channels = map(int, images.shape[1:])
-    if spare := width % columns:  # no window reaches these
-        images = images[:, :, :-spare]
-    return images.reshape(-1, height, width // columns, columns * channels).permute(0, 3, 1, 2)
+    def forward(self, images: Tensor) -> Tensor:
+        change: Tensor = self.second(self.first(images.relu()).relu_())
+        return images + change

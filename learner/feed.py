@@ -75,8 +75,15 @@ class Feed:
             return None
         errors = None
         if self._priorities:
-            errors = np.concatenate(self._served_keys), torch.cat(self._priorities).cpu().numpy()
+            errors = (
+                np.concatenate(self._served_keys),
+                torch.cat(self._priorities).float().cpu().numpy(),
+            )
             self._served_keys, self._priorities = [], []
+            if not np.isfinite(errors[1]).all():
+                raise FloatingPointError(
+                    "A priority is NaN or infinite. Lower learner.learning_rate."
+                )
         batches = min(batches_owed, self._settings.batches_per_fetch)
         return self._replay.sample(batches, self._settings.batch_size, errors)
 

@@ -24,9 +24,10 @@ class Gradients:
         to_device: Callable[[Sample], Batch],
         loss: Callable[[Batch], Loss],
         slices: int,
+        loss_parameters: list[Tensor],
     ) -> None:
-        self._exact = trainable(network.exact)
-        self._working = trainable(network.working)
+        self._exact = [*trainable(network.exact).values(), *loss_parameters]
+        self._working = [*trainable(network.working).values(), *loss_parameters]
         self._to_device, self._loss = to_device, loss
         self._slices = slices
         self._pool = ThreadPoolExecutor(
@@ -58,7 +59,10 @@ class Gradients:
         batch = self._to_device(part)
         loss = self._loss(batch)
         share = (loss.per_sample * batch.weight).sum() / size
-        figures = {name: value * (len(part.keys) / size) for name, value in loss.figures.items()}
+        figures = {
+            name: torch.as_tensor(value).detach() * (len(part.keys) / size)
+            for name, value in loss.metrics.items()
+        }
         pairs = zip(
             self._exact,
             torch.autograd.grad(share, self._working, materialize_grads=True),
@@ -66,4 +70,4 @@ class Gradients:
         )
         # In fp32, and in each parameter's own memory order, which a fused optimiser counts on.
         gradients = [torch.empty_like(exact).copy_(gradient) for exact, gradient in pairs]
-        return gradients, loss.priority, {"loss": share.detach(), **figures}
+        return gradients, loss.priority.detach(), {**figures, "loss": share.detach()}

@@ -11,23 +11,23 @@ from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import VERSIONS_PER_LEARNER, Activity, Counts, LearnerState, Weights
 from qfleet.core.experience import Sample
 from qfleet.core.network import QNetwork
+from qfleet.core.plugins import as_figures
 from qfleet.core.protocols import Limiter
 from qfleet.core.settings import LearnerSettings
 from qfleet.core.spaces import Array
+from qfleet.learner.batch import Batch
+from qfleet.learner.conservative import conservative
 from qfleet.learner.feed import Feed
 from qfleet.learner.gradients import Gradients
-from qfleet.learner.losses import LossFunction
+from qfleet.learner.losses import Loss, LossFunction
+from qfleet.learner.optimizers import build_optimizer, learning_rate
 from qfleet.learner.precision import MixedNetwork, trainable
-from qfleet.learner.state import dump_state, load_state
+from qfleet.learner.state import State
+from qfleet.learner.support import Support
 from qfleet.learner.target import TargetNetwork
 
 _NORMALIZING_OBSERVATIONS = 1024
 _USUAL_UNITS = (0.25, 4.0)  # rewards of these sizes are left as they are
-
-
-def learning_rate(settings: LearnerSettings, updates: int) -> float:
-    done = min(updates / settings.learning_rate_decay_updates, 1.0)
-    return settings.learning_rate * (1 - done + done * settings.learning_rate_end_share)
 
 
 def value_unit(rewards: Array) -> float:
@@ -43,33 +43,42 @@ class Learner:
         settings: LearnerSettings,
         online: QNetwork,
         loss: LossFunction,
+        caution: float,
+        support: Support | None,
         feed: Feed,
         limiter: Limiter,
         board: Board,
         heartbeat: Heartbeat,
         state: bytes | None = None,
     ) -> None:
-        """`state` is an earlier learner's, and goes with the counts that this one inherits."""
-        self._settings = settings
-        self._feed, self._limiter = feed, limiter
+        """`caution` weighs the conservative term. `state` is an earlier learner's, and goes with
+        the counts that this one inherits."""
+        self._settings, self._loss, self._caution = settings, loss, caution
+        self._feed, self._limiter, self._support = feed, limiter, support
         self._board, self._heartbeat = board, heartbeat
         self._online = MixedNetwork(online, settings.precision)
         self._target = TargetNetwork(
             online, settings.precision, settings.target_sync_updates, settings.target_tau
         )
-        self._parameters = trainable(online)
+        own = (
+            trainable(loss.to(online.value_unit.device))
+            if isinstance(loss, torch.nn.Module)
+            else {}
+        )
+        named = trainable(online) | {f"loss/{name}": each for name, each in own.items()}
+        self._parameters = list(named.values())
         self._gradients = Gradients(
             self._online,
             feed.to_device,
-            lambda batch: loss(batch, self._online.working, self._target.working),
+            self._loss_of,
             settings.slices,
+            list(own.values()),
         )
-        self._optimizer = torch.optim.Adam(
-            self._parameters, settings.learning_rate, eps=settings.adam_epsilon, fused=True
-        )
+        self._optimizer = build_optimizer(settings, self._parameters)
         self._broadcast = online if settings.broadcast == "online" else self._target.exact
+        self._state = State(online, self._target.exact, loss, self._optimizer, named)
         if state:
-            load_state(state, online, self._target.exact, self._optimizer)
+            self._state.load(state)
             self._online.refresh()
             self._target.refresh()
         first = heartbeat.report
@@ -85,14 +94,22 @@ class Learner:
             return activity
         priority = self._update(self._feed.next())
         self._feed.reprioritize(priority)
-        if self._target.follow(self._updates):
+        self._target.follow(self._updates)
+        if self._updates % self._settings.broadcast_period == 0:
             self._publish(self._broadcast)
         return Activity.WORKING
 
     def close(self) -> None:
         self._gradients.close()
 
+    def _loss_of(self, batch: Batch) -> Loss:
+        online = self._online.working
+        loss = Loss(*self._loss(batch, online, self._target.working))
+        return conservative(loss, batch, online, self._caution) if self._caution else loss
+
     def _update(self, sample: Sample) -> Tensor:
+        if self._support and self._support.widen(sample, self._feed.value_unit):
+            self._refresh_from_online()
         priority, figures = self._gradients.compute(sample)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
         self._optimizer.param_groups[0]["lr"] = learning_rate(self._settings, self._updates)
@@ -131,24 +148,30 @@ class Learner:
         sample = self._feed.look(_NORMALIZING_OBSERVATIONS)
         unit = self._feed.value_unit = self._settings.value_unit or value_unit(sample.reward)
         self._online.exact.fit(self._feed.to_device(sample).observation, unit)
-        self._online.refresh()
-        self._target.copy_online()
+        if self._support:
+            self._support.fit(sample, unit)
+        self._refresh_from_online()
         self._is_fitted = True
 
+    def _refresh_from_online(self) -> None:
+        self._online.refresh()
+        self._target.copy_online()
+
     def _post_state(self) -> None:
-        data = dump_state(self._online.exact, self._target.exact, self._optimizer)
+        data = self._state.dump()
         self._board.post_state(LearnerState(self._incarnation, self._updates, self._samples, data))
 
     def _checked_figures(self) -> dict[str, float]:
-        figures = {name: float(value) for name, value in self._figures.items()}
-        if "q_mean" in figures:
-            figures["q_mean"] *= self._feed.value_unit
-        if not all(map(math.isfinite, figures.values())):
+        metrics = {name: float(value) for name, value in self._figures.items()}
+        vital = {name: metrics.pop(name) for name in ("loss", "gradient_norm") if name in metrics}
+        if not all(map(math.isfinite, vital.values())):
             raise FloatingPointError(
-                f"Learning diverged by update {self._updates}: {figures}. "
+                f"Learning diverged by update {self._updates}: {vital}. "
                 "Lower learner.learning_rate, or scale the rewards down."
             )
-        return figures
+        if "q_mean" in metrics:
+            metrics["q_mean"] *= self._feed.value_unit
+        return vital | as_figures(metrics, known=("q_mean", "clipped_share"))
 
     def _publish(self, network: QNetwork, *, last: bool = False) -> None:
         self._checked_figures()  # weights that have diverged must not replace good ones

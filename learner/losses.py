@@ -1,47 +1,87 @@
 """Losses: pure functions of a batch and the two networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss, mse_loss
+from torch.nn.functional import huber_loss
 
-from qfleet.core.network import Observations
+from qfleet.core.network import QNetwork
+from qfleet.core.plugins import plug_in
 from qfleet.core.settings import AlgorithmSettings
 from qfleet.learner.batch import Batch
-
-QFunction = Callable[[Observations], Tensor]
+from qfleet.learner.bellman import project, taken, targets
 
 
 class Loss(NamedTuple):
-    per_sample: Tensor  # before importance weights
-    priority: Tensor
-    figures: dict[str, Tensor]  # scalars to report
+    per_sample: Tensor  # [n], before importance weights
+    priority: Tensor  # [n]
+    metrics: Mapping[str, Tensor | float] = MappingProxyType({})  # means, for the monitor
 
 
-LossFunction = Callable[[Batch, QFunction, QFunction], Loss]  # batch, online, target
+LossFunction = Callable[[Batch, QNetwork, QNetwork], Loss]  # batch, online, target
 
 
-def q_learning_target(batch: Batch, next_q: Tensor, next_q_chooser: Tensor) -> Tensor:
-    """R + discount · Q⁻(s', a*), where a* is best by the chooser."""
-    best = next_q_chooser.argmax(dim=1, keepdim=True)
-    return batch.reward + batch.discount * next_q.gather(1, best).squeeze(1)
+def squared(batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings) -> Loss:
+    """Half the squared TD error, whose least is at the mean of the targets."""
+    q, error = _td_error(batch, online, target, settings)
+    return Loss(error.square() / 2, error.abs(), {"q_mean": q.mean()})
 
 
-def dqn_loss(
-    batch: Batch, online: QFunction, target: QFunction, *, settings: AlgorithmSettings
+def huber(batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings) -> Loss:
+    """Squared for small errors and linear beyond, so that no one sample pulls far."""
+    q, error = _td_error(batch, online, target, settings)
+    return Loss(_huber(error, settings.huber_delta), error.abs(), {"q_mean": q.mean()})
+
+
+def categorical(
+    batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings
 ) -> Loss:
-    """A loss on the TD error. In double Q-learning the online network chooses a*."""
-    with torch.no_grad():
-        next_q = target(batch.next_observation)
-        chooser = online(batch.next_observation) if settings.double else next_q
-        wanted = q_learning_target(batch, next_q, chooser)
-    q = online(batch.observation).gather(1, batch.action.unsqueeze(1)).squeeze(1)
-    return Loss(
-        per_sample=huber_loss(q, wanted, reduction="none")
-        if settings.loss == "huber"
-        else mse_loss(q, wanted, reduction="none") / 2,
-        priority=(wanted - q.detach()).abs(),
-        figures={"q_mean": q.detach().mean()},
-    )
+    """C51: the KL divergence from the target distribution, once that is moved onto the atoms."""
+    wanted, now = targets(batch, online, target, settings), online.predict(batch.observation)
+    assert wanted.probabilities is not None
+    assert now.log_probabilities is not None
+    masses, outside = project(wanted.values, wanted.probabilities, atoms=now.values[0, 0])
+    divergence = (masses.xlogy(masses) - masses * taken(now.log_probabilities, batch.action)).sum(1)
+    metrics = {"q_mean": taken(now.q, batch.action).mean(), "clipped_share": outside.mean()}
+    return Loss(divergence, divergence.clamp(min=0), metrics)
+
+
+def quantile(batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings) -> Loss:
+    """QR-DQN and IQN: each value is pulled up with its level's weight, and down with the rest."""
+    wanted, now = targets(batch, online, target, settings), online.predict(batch.observation)
+    assert now.levels is not None
+    values = online.squash(taken(now.values, batch.action))
+    error = online.squash(wanted.values).unsqueeze(1) - values.unsqueeze(2)  # [n, ours, targets]
+    tilt = (now.levels.unsqueeze(2) - (error < 0).float()).abs()
+    per_sample = (tilt * _huber(error, settings.huber_delta)).mean(
+        dim=(1, 2)
+    ) / settings.huber_delta
+    metrics = {"q_mean": taken(now.q, batch.action).mean()}
+    return Loss(per_sample, error.mean(dim=(1, 2)).abs(), metrics)
+
+
+def _td_error(
+    batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings
+) -> tuple[Tensor, Tensor]:
+    wanted = targets(batch, online, target, settings).values.squeeze(1)
+    q = taken(online(batch.observation), batch.action)
+    return q, online.squash(wanted) - online.squash(q)
+
+
+def _huber(error: Tensor, delta: float) -> Tensor:
+    return huber_loss(error, error.new_zeros(()).expand_as(error), reduction="none", delta=delta)
+
+
+BUILT_IN = {each.__name__: each for each in (squared, huber, categorical, quantile)}
+OF_HEAD = {
+    "scalar": ("squared", "huber"),
+    "c51": ("categorical",),
+    "qr": ("quantile",),
+    "iqn": ("quantile",),
+}
+
+
+def build_loss(settings: AlgorithmSettings) -> LossFunction:
+    return plug_in(settings.loss, BUILT_IN, settings.kwargs, settings=settings)

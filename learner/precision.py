@@ -7,9 +7,9 @@ import torch
 from qfleet.core.network import QNetwork
 
 
-def trainable(network: QNetwork) -> list[torch.Tensor]:
+def trainable(network: torch.nn.Module) -> dict[str, torch.Tensor]:
     """A user's torso may have layers that are frozen."""
-    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+    return {name: each for name, each in network.named_parameters() if each.requires_grad}
 
 
 class MixedNetwork:

@@ -1,34 +1,51 @@
-"""The learner's networks and optimiser as safetensors, which open on any device."""
+"""The learner's networks, optimiser and loss as safetensors, which open on any device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import safetensors.torch
 import torch
 
 from qfleet.core.network import QNetwork, dump_tensors
+from qfleet.core.plugins import has_state
 
 
-def dump_state(online: QNetwork, target: QNetwork, optimizer: torch.optim.Optimizer) -> bytes:
-    tensors = {f"online/{name}": value for name, value in online.state_dict().items()}
-    tensors |= {f"target/{name}": value for name, value in target.state_dict().items()}
-    for name, parameter in online.named_parameters():
-        own = optimizer.state.get(parameter, {})
-        tensors |= {f"optimizer/{name}/{part}": value for part, value in own.items()}
-    return dump_tensors(tensors)
+@dataclass(frozen=True)
+class State:
+    online: QNetwork
+    target: QNetwork
+    loss: Any
+    optimizer: torch.optim.Optimizer
+    parameters: Mapping[str, torch.Tensor]  # that the optimiser trains, by name
 
+    def dump(self) -> bytes:
+        tensors = {
+            f"{prefix}/{name}": torch.as_tensor(value)
+            for prefix, part in self._parts().items()
+            for name, value in part.state_dict().items()
+        }
+        for name, parameter in self.parameters.items():
+            own = self.optimizer.state.get(parameter, {})
+            tensors |= {f"optimizer/{name}/{part}": value for part, value in own.items()}
+        return dump_tensors(tensors)
 
-def load_state(
-    data: bytes, online: QNetwork, target: QNetwork, optimizer: torch.optim.Optimizer
-) -> None:
-    tensors = safetensors.torch.load(data)
+    def load(self, data: bytes) -> None:
+        of_format_1 = {f"{name}/value_unit": torch.ones(()) for name in ("online", "target")}
+        tensors = of_format_1 | safetensors.torch.load(data)
 
-    def under(prefix: str) -> dict[str, torch.Tensor]:
-        return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+        def under(prefix: str) -> dict[str, torch.Tensor]:
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
-    of_format_1 = {"value_unit": torch.ones(())}
-    online.load_state_dict(of_format_1 | under("online/"))
-    target.load_state_dict(of_format_1 | under("target/"))
-    for name, parameter in online.named_parameters():
-        for part, value in under(f"optimizer/{name}/").items():
-            # A fused optimiser counts on moments that have their parameter's memory order.
-            like = parameter if value.ndim else value
-            own = torch.empty_like(like, device=parameter.device, requires_grad=False)
-            optimizer.state[parameter][part] = own.copy_(value)
+        for prefix, part in self._parts().items():
+            part.load_state_dict(under(f"{prefix}/"))
+        for name, parameter in self.parameters.items():
+            for part, value in under(f"optimizer/{name}/").items():
+                # A fused optimiser counts on moments that have their parameter's memory order.
+                like = parameter if value.ndim else value
+                own = torch.empty_like(like, device=parameter.device, requires_grad=False)
+                self.optimizer.state[parameter][part] = own.copy_(value)
+
+    def _parts(self) -> dict[str, Any]:
+        networks = {"online": self.online, "target": self.target}
+        return networks | ({"loss": self.loss} if has_state(self.loss) else {})

@@ -12,7 +12,7 @@ class TargetNetwork(MixedNetwork):
     """With τ = 1, a copy every `period` updates. Below 1, Polyak averaging at every update."""
 
     def __init__(self, online: QNetwork, precision: str, period: int, tau: float) -> None:
-        super().__init__(copy.deepcopy(online).requires_grad_(False).eval(), precision)
+        super().__init__(copy.deepcopy(online).requires_grad_(False).with_noise(), precision)
         self._online = online
         self._period = period
         self._tau = tau
@@ -25,9 +25,8 @@ class TargetNetwork(MixedNetwork):
         self.exact.load_state_dict(self._online.state_dict())
         self.refresh()
 
-    def follow(self, updates: int) -> bool:
-        """Call after each update. True when there is a new version to publish."""
-        due = updates % self._period == 0
+    def follow(self, updates: int) -> None:
+        """Call after each update."""
         if self._tau < 1:
             with torch.no_grad():
                 for own, online in self._weights:
@@ -35,6 +34,5 @@ class TargetNetwork(MixedNetwork):
                 for statistic, latest in self._statistics:
                     statistic.copy_(latest)
             self.refresh()
-        elif due:
+        elif updates % self._period == 0:
             self.copy_online()
-        return due

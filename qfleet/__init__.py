@@ -11,9 +11,12 @@ from qfleet.core.environ import environment_kept
 from qfleet.core.errors import BadInputError, RunFailedError
 
 if TYPE_CHECKING:
+    from qfleet import plugins as plugins
+    from qfleet import textbook as textbook
     from qfleet.api import resume, train
     from qfleet.core.policy import Policy
     from qfleet.launch import Run
+    from qfleet.reports import Report, report
     from qfleet.results.exporting import export
     from qfleet.results.history import History, history
     from qfleet.results.loading import load
@@ -25,6 +28,7 @@ __all__ = [
     "BadInputError",
     "History",
     "Policy",
+    "Report",
     "Run",
     "RunFailedError",
     "Scores",
@@ -34,6 +38,7 @@ __all__ = [
     "history",
     "load",
     "play",
+    "report",
     "resume",
     "train",
 ]
@@ -42,6 +47,7 @@ _HOMES = {
     "api": ("resume", "train"),
     "core.policy": ("Policy",),
     "launch": ("Run",),
+    "reports": ("Report", "report"),
     "results.exporting": ("export",),
     "results.history": ("History", "history"),
     "results.loading": ("load",),
@@ -53,6 +59,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Each name loads on first use, so that shards and `qfleet --help` do without PyTorch."""
+    if name in ("plugins", "textbook"):
+        return importlib.import_module(f"qfleet.{name}")
     for module, names in _HOMES.items():
         if name in names:
             with environment_kept():

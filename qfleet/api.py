@@ -21,7 +21,7 @@ _now = time.monotonic  # `train` has an argument called time
 
 
 def train(
-    target: str | os.PathLike[str] | Factory,
+    target: str | os.PathLike[str] | Factory | None = None,
     *,
     steps: int | float | str | None = None,
     updates: int | float | str | None = None,
@@ -37,6 +37,8 @@ def train(
     run_dir: str | os.PathLike[str] | None = None,
     resume: bool = False,
     seed: int | None = None,
+    preset: str | None = None,
+    dataset: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     callback: CallbackFunction | None = None,
     quiet: bool = False,
@@ -53,7 +55,7 @@ def train(
         RunFailedError: if a role keeps failing.
     """
     caller = _caller(quiet, callback)
-    if not isinstance(name := _as_text(target), str):
+    if not isinstance(name := _as_text(target), str | None):
         raise BadInputError(
             f"The target is a name, a .toml file or a callable, not {target!r:.80}."
         )
@@ -66,6 +68,8 @@ def train(
         shards=shards,
         device=device,
         seed=seed,
+        preset=preset,
+        dataset=_as_text(dataset),
     )
     place = Place(None if run_dir is None else Path(run_dir), redis, monitor, address, nodes)
     choices = _choices(settings) | options

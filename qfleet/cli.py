@@ -35,7 +35,7 @@ def _option(metavar: str, text: str, *names: str, **extra: Any) -> Any:
 
 
 Target = Annotated[
-    str,
+    str | None,
     typer.Argument(
         metavar="TARGET",
         help="An Atari game (pong), a Gymnasium id (CartPole-v1), a factory (envs/maze.py:make) "
@@ -46,6 +46,10 @@ Assignments = Annotated[
     list[str] | None, _option("KEY=VALUE", "Change a setting. May be repeated.", "--set")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Preset = Annotated[
+    str | None, _option("NAME", "nature-dqn, double-dqn, rainbow, ape-x or beyond-the-rainbow.")
+]
+Plot = Annotated[Path | None, _option("FILE", "Draw the curves: .png, .svg or .pdf.")]
 Steps = Annotated[str | None, _option("N", "Stop after this many agent steps in all.")]
 Updates = Annotated[str | None, _option("N", "Stop after this many updates in all.")]
 Duration = Annotated[str | None, _option("T", "Stop after 90s, 10m, 2h.", "--time")]
@@ -71,7 +75,7 @@ OtherTorso = Annotated[str | None, _option("FACTORY", "Likewise, for a torso of 
 
 @app.command()
 def train(
-    target: Target,
+    target: Target = None,
     steps: Steps = None,
     updates: Updates = None,
     duration: Duration = None,
@@ -88,6 +92,10 @@ def train(
         bool, typer.Option("--resume", help="Go on with the run if it exists.")
     ] = False,
     seed: Annotated[str | None, _option("N", "Default: 0.")] = None,
+    preset: Preset = None,
+    dataset: Annotated[
+        str | None, _option("PATH", "Learn from an .npz file, a Minari data set or a run's replay.")
+    ] = None,
     assignments: Assignments = None,
 ) -> None:
     """Train an agent. The first limit that is reached ends the run."""
@@ -97,7 +105,14 @@ def train(
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(
-        assignments, **limits, actors=actors, shards=shards, device=device, seed=seed
+        assignments,
+        **limits,
+        actors=actors,
+        shards=shards,
+        device=device,
+        seed=seed,
+        preset=preset,
+        dataset=dataset,
     )
     place = Place(run_dir, redis, monitor, address, nodes)
     _conclude(starting.train(target, choices, place, Caller(started_at), resume=resume))
@@ -148,9 +163,14 @@ def _conclude(run: "Run") -> None:
 
     summary = run.summary
     print(f"The run {summary.reason} after {summary.seconds:.0f} s.")
-    if not summary.updates:
+    if summary.last_eval_return_mean is not None:
+        print(
+            f"The last weights score {summary.last_eval_return_mean:g}. "
+            f"The best evaluation scored {summary.best_eval_return_mean:g}."
+        )
+    if not (summary.updates or run.settings.is_offline):
         print(f"Nothing was learned: the warm-up takes {run.settings.replay.warmup:,} steps.")
-    if (run.directory / BEST).exists():
+    if (run.directory / BEST).exists() and run.settings.env.id:
         print(f"Score the best policy on fresh episodes:\n  {command('eval')}")
         if run.settings.monitor.pictures:
             print(f"Watch it play, or add --video play.mp4:\n  {command('play')}")
@@ -167,13 +187,13 @@ def _own_command() -> str:
 
 
 @app.command()
-def config(target: Target, assignments: Assignments = None) -> None:
+def config(target: Target, preset: Preset = None, assignments: Assignments = None) -> None:
     """Print every setting that `train` would use, as TOML."""
-    from qfleet.config.choices import read_assignments, to_toml
+    from qfleet.config.choices import to_toml
     from qfleet.config.resolve import resolve
 
     with redirect_stdout(sys.stderr):
-        settings = resolve(target, read_assignments(assignments or [])).settings
+        settings = resolve(target, _choices(assignments, preset=preset)).settings
     print(to_toml(settings), end="")
 
 
@@ -281,6 +301,25 @@ def status(
 
 
 @app.command()
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run directories, or folders of them.")
+    ],
+    csv: Annotated[Path | None, _option("FILE", "Write the table as CSV.")] = None,
+    plot: Plot = None,
+) -> None:
+    """Compare runs, grouped by the settings that differ, with intervals over their seeds."""
+    from qfleet import reports
+
+    result = reports.report(runs)
+    print(result)
+    if csv:
+        result.to_csv(csv)
+    if plot:
+        result.plot(plot)
+
+
+@app.command()
 def monitor(
     places: Annotated[
         list[str],
@@ -314,6 +353,34 @@ def scale(run: LiveRun, actors: Annotated[str, _option("N", "How many actors.")]
     count = validate({"fleet.actors": actors}).fleet.actors
     send(run, Command(actors=count))
     print(f"The run is going to {count} actor{'s' * (count > 1)}.")
+
+
+@app.command()
+def textbook(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="With none, they are listed.")
+    ] = None,
+    as_json: AsJson = False,
+    plot: Plot = None,
+) -> None:
+    """Run an experiment on the methods that lead up to DQN."""
+    from qfleet.lessons import LESSONS, find_lesson
+    from qfleet.plots import check_plot
+    from qfleet.status import aligned
+
+    if name is None:
+        if plot:
+            raise BadInputError("Name an experiment to plot. `qfleet textbook` lists them.")
+        shows = {each: str(lesson.__doc__) for each, lesson in LESSONS.items()}
+        print(json.dumps(shows) if as_json else aligned(list(map(list, shows.items()))))
+        return
+    experiment = find_lesson(name)
+    if plot:
+        check_plot(plot)
+    lesson = experiment()
+    print(lesson.as_json() if as_json else f"{experiment.__doc__}\n\n{lesson.as_text()}")
+    if plot:
+        lesson.plot(plot)
 
 
 def main() -> None:

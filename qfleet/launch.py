@@ -137,6 +137,7 @@ def launch(
         reporter = Reporter(directory, tally, url, readers)
         if done:
             return Run(directory.path, reporter.end("finished", done), job.settings)
+        directory.write_provenance()
         reporter.report("starting")
         if listener or place.redis:
             cleanup.enter_context(attached(job, directory.path, listener))
@@ -148,7 +149,7 @@ def launch(
             if board:
                 running.callback(_clear, board)
             runtime = running.enter_context(_start(job, board, directory))
-            keeper = Keeper(directory.path, job.settings.checkpoint, say)
+            keeper = Keeper(directory.path, job, say)
             running.callback(keeper.close)
             ending = Supervisor(
                 runtime, directory, keeper, tally, reporter, signals, callback, say

@@ -27,7 +27,11 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
     traits = [
         f"{s.network.torso} torso",
         *(["dueling"] if s.network.dueling else []),
+        *([f"{s.network.head} head"] if s.network.head != "scalar" else []),
+        *(["noisy"] if s.network.noisy else []),
         *(["double"] if s.algorithm.double else []),
+        *(["Munchausen"] if s.algorithm.munchausen else []),
+        f"{s.algorithm.loss} loss",
         f"{s.algorithm.n_step}-step returns",
         f"batch {learner.batch_size}",
     ]
@@ -39,7 +43,7 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         "{:g} seconds": s.limits.seconds,
     }
     rows = {
-        "Task": f"{s.env.id}, seed {s.seed}"
+        "Task": f"{s.env.id or 'none'}, seed {s.seed}"
         + ", each instance with its own index" * job.task.traits.indexed,
         "Spaces": str(job.task.spaces)
         + "".join(
@@ -54,6 +58,12 @@ def describe(job: Job, directory: Path, monitor_url: str | None) -> str:
         "Replay": f"{replay.capacity:,} transitions, "
         f"{'prioritised' if replay.alpha else 'uniform'}, warm-up {replay.warmup:,}, "
         f"{replay.samples_per_insert:g} samples per step",
+        **({"Preset": s.based_on} if s.based_on else {}),
+        **(
+            {"Data": f"{replay.dataset}, conservative at {s.algorithm.conservative:g}"}
+            if replay.dataset
+            else {}
+        ),
         "Stops": "at "
         + " or ".join(form.format(limit) for form, limit in limits.items() if limit is not None),
         "Files": str(directory),

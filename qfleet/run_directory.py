@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from qfleet.config.choices import to_toml
+from qfleet.config.provenance import provenance
 from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Evaluation, Weights
 from qfleet.core.errors import BadInputError
@@ -27,6 +28,7 @@ from qfleet.run_files import (
     LOGS,
     METRICS,
     PICTURE,
+    PROVENANCE,
     SUMMARY,
     expanded,
     lock,
@@ -59,7 +61,7 @@ class RunDirectory:
     def create(cls, path: Path | None, job: Job) -> "RunDirectory":
         """Claims the directory, or a new one under runs/. It never overwrites a file."""
         with _starting():
-            path = expanded(path) if path else _new_directory(job.task.name)
+            path = expanded(path) if path else _new_directory(job.task.name or "dataset")
             _check_empty(path)
             path.mkdir(parents=True, exist_ok=True)
             with ExitStack() as cleanup:
@@ -97,13 +99,15 @@ class RunDirectory:
         text = json.dumps(asdict(summary), indent=2, allow_nan=False)
         self._replace(SUMMARY, f"{text}\n".encode())
 
-    def write_evaluation(self, evaluation: Evaluation, seconds: float) -> None:
+    def write_evaluation(self, evaluation: Evaluation, seconds: float, *, is_last: bool) -> None:
         weights = evaluation.weights
         shared = {
             "env_steps": weights.env_steps,
             "updates": weights.updates,
             "weights_version": weights.version,
             "seconds": seconds,
+            "due_steps": evaluation.due_steps,
+            "last": is_last,
         }
         lines = [
             {**shared, "return": each.score, "steps": each.steps, "cut_short": each.cut_short}
@@ -126,6 +130,9 @@ class RunDirectory:
 
     def log(self, message: str) -> None:
         _append(self.logs / "run.log", f"{datetime.now():%F %T} {message}\n")
+
+    def write_provenance(self) -> None:
+        self._append(PROVENANCE, [provenance(self.job)])
 
     def trim_logs(self) -> None:
         """An environment may print at every step. Writers append, so they go on at the new end."""

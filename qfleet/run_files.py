@@ -13,7 +13,7 @@ from qfleet.core.errors import BadInputError
 from qfleet.core.forks import closed_in_forks
 
 CONFIG, SUMMARY = "config.toml", "summary.json"
-METRICS, EVALUATIONS = "metrics.jsonl", "evaluations.jsonl"
+METRICS, EVALUATIONS, PROVENANCE = "metrics.jsonl", "evaluations.jsonl", "provenance.jsonl"
 BEST, LATEST = "policy.safetensors", "latest.safetensors"
 LOGS, PICTURE, TENSORBOARD = "logs", "picture.png", "tensorboard"
 CHECKPOINTS, COMMANDS, INCARNATIONS = "checkpoints", ".commands", ".incarnations.json"
@@ -90,12 +90,17 @@ def replace_file(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def check_suffix(path: Path, suffixes: Collection[str]) -> str:
+    if (suffix := path.suffix.lower()) not in suffixes:
+        raise BadInputError(f"{path} must end in {' or '.join(suffixes)}.")
+    return suffix
+
+
 @contextmanager
 def output_file(path: Path, suffixes: Collection[str]) -> Iterator[Path]:
     """Where to write a file that a user has asked for. It takes that name only once it is whole."""
     path = expanded(path)
-    if (suffix := path.suffix.lower()) not in suffixes:
-        raise BadInputError(f"{path} must end in {' or '.join(suffixes)}.")
+    suffix = check_suffix(path, suffixes)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:

@@ -9,7 +9,8 @@ from pathlib import Path
 from qfleet.checkpoints.resuming import MIRROR, find_past, is_done, resolve_again
 from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
-from qfleet.config.resolve import read_target, resolve
+from qfleet.config.resolve import resolve
+from qfleet.config.targets import typed_choices
 from qfleet.core.errors import BadInputError
 from qfleet.core.factories import refuse_while_importing
 from qfleet.launch import Caller, Place, Run, launch
@@ -17,10 +18,12 @@ from qfleet.run_files import expanded
 from qfleet.signals import StopSignals
 
 
-def train(target: str, choices: Choices, place: Place, caller: Caller, *, resume: bool) -> Run:
+def train(
+    target: str | None, choices: Choices, place: Place, caller: Caller, *, resume: bool
+) -> Run:
     if resume and not place.run_dir:
         raise BadInputError("--resume needs --run-dir, so that each retry finds the same run.")
-    return _start(read_target(target) | choices, place, caller, resume=resume)
+    return _start(typed_choices(target, choices), place, caller, resume=resume)
 
 
 def resume(run: str, choices: Choices, place: Place, caller: Caller, *, trust_code: bool) -> Run:
@@ -58,7 +61,7 @@ def _start(
             job = resolve_again(past, typed, hardware, trust_code=trust_code)
             done = is_done(past, job.settings.limits, is_retry=is_retry)
         else:
-            job = resolve("", typed, hardware)
+            job = resolve(None, typed, hardware)
         with StopSignals() as signals:
             run = launch(job, place, past, done, signals, caller)
         return replace(run, signal=signals.received)

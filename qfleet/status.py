@@ -1,4 +1,4 @@
-"""A run's summary as text for a terminal."""
+"""Text for a terminal: a run's summary, and tables."""
 
 from collections.abc import Callable
 
@@ -56,3 +56,9 @@ def _row(title: str, texts: list[str]) -> list[str]:
 def printable(text: str) -> str:
     """A name or an error must not be able to move the cursor, or to pass for another line."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def aligned(lines: list[list[str]]) -> str:
+    lines = [list(map(printable, line)) for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

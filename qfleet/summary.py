@@ -16,7 +16,14 @@ LimitKind: TypeAlias = Literal[
     "limited_by_both",
 ]
 WarningKind: TypeAlias = Literal[
-    "divergence", "overestimation", "no_reward", "stale_weights", "memory", "silence", "checkpoint"
+    "divergence",
+    "overestimation",
+    "no_reward",
+    "stale_weights",
+    "memory",
+    "silence",
+    "checkpoint",
+    "clipping",
 ]
 Kind: TypeAlias = Literal["progress", "healthy", "warm_up", LimitKind, WarningKind]
 Total: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
@@ -89,6 +96,7 @@ class Metrics:
     env_steps: Total = _figure("Agent steps, over all actors", 0)
     episodes: Total = _figure("Training episodes that have ended", 0)
     terminations: Total = _figure("Steps that ended a return, unlike a time limit", 0)
+    evaluated_steps: Total = _figure("The last point of a fixed protocol that was evaluated", 0)
     inserts: Total = _figure("Transitions that replay has taken", 0)
     samples: Total = _figure("Transitions that the learner has learned from", 0)
     updates: Total = _figure("Gradient updates", 0)
@@ -101,12 +109,14 @@ class Metrics:
     first_return_mean: Figure = _figure("Mean return of the first 20 training episodes")
     eval_return_mean: Figure = _figure("Mean return of the latest evaluation")
     best_eval_return_mean: Figure = _figure("Mean return of the best policy's evaluation")
+    last_eval_return_mean: Figure = _figure("Mean return of the last weights, once a run has ended")
     reward_min: Figure = _figure("Lowest reward that the learner has been given")
     reward_max: Figure = _figure("Highest reward that the learner has been given")
     q_predicted: Figure = _figure("Mean Q-value of the actions that actors took lately")
     return_earned: Figure = _figure("Mean discounted return that followed those actions")
     q_mean: Figure = _figure("Mean Q-value in the latest batch")
     loss: Figure = _figure("Loss of the latest batch")
+    clipped_share: Figure = _figure("Share of the latest batch's targets outside C51's support")
     epsilon: Figure = _figure("The fleet's mean chance of a random action")
     weights_lag_updates: Figure = _figure("Updates since the oldest weights that an actor used")
 
@@ -123,6 +133,11 @@ class Metrics:
     checkpoint_age_seconds: Figure = _figure("Time run since the last checkpoint")
     checkpoint_env_steps: Total | None = _figure("Agent steps in the last checkpoint")
     available_memory_bytes: Total | None = _figure("Memory that the run could still take")
+
+    plugin_metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = field(
+        default_factory=dict,
+        metadata={"description": "A loss's or an exploration rule's own metric"},
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,3 +168,8 @@ class Summary(Metrics):
 
     def metrics(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Metrics)}
+
+    def numbers(self) -> dict[str, float]:
+        """Every figure that exists, flat, as trackers take them."""
+        own = {f"plugin/{name}": value for name, value in self.plugin_metrics.items()}
+        return {k: v for k, v in self.metrics().items() if isinstance(v, int | float)} | own

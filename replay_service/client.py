@@ -68,10 +68,12 @@ class ReplayClient:
         beta: float,
         rng: np.random.Generator,
         incarnation: int = 0,
+        beta_rise: float = 0,
     ) -> None:
+        """β goes up by `beta_rise` with each batch, as far as 1."""
         self._shards = shards
         self._stack = stack
-        self._beta = beta
+        self._beta, self._beta_rise = beta, beta_rise
         self._rng = rng
         self._incarnation = incarnation
         self._statuses: list[ShardStatus] = []
@@ -122,6 +124,7 @@ class ReplayClient:
         weights = (
             np.concatenate([share * draw.probabilities for draw, share in drawn]) ** -self._beta
         )
+        self._beta = min(self._beta + shape[0] * self._beta_rise, 1)
         whole = Sample(
             keys,
             stack_ids(transitions, self._stack),

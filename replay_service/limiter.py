@@ -1,6 +1,7 @@
 """The one global limiter that holds the replay ratio by making the faster side wait."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 from qfleet.core.board.messages import Counts, Orders
@@ -20,6 +21,7 @@ class RatioLimiter:
     chunk_inserts: int
     fetch_inserts: int  # what the learner may have in flight
     most_updates: int | None = None  # the run's limit
+    is_offline: bool = False  # with no inserts to keep pace with
 
     @classmethod
     def for_fleet(
@@ -33,7 +35,12 @@ class RatioLimiter:
         fetches = 3 * learner.batches_per_fetch * learner.batch_size / replay.samples_per_insert
         chunk = fleet.envs_per_actor * fleet.chunk_steps
         return cls(
-            replay.samples_per_insert, learner.batch_size, chunk, math.ceil(fetches), most_updates
+            replay.samples_per_insert,
+            learner.batch_size,
+            chunk,
+            math.ceil(fetches),
+            most_updates,
+            not fleet.actors,
         )
 
     def may_insert(self, totals: Counts, orders: Orders) -> bool:
@@ -44,6 +51,8 @@ class RatioLimiter:
 
     def updates_earned(self, totals: Counts, orders: Orders) -> int:
         """How many updates the learner may have made by now, in all."""
+        if self.is_offline:
+            return self.most_updates or sys.maxsize
         inserts = max(totals.inserts - orders.origin_inserts, 0)
         earned = orders.origin_updates + int(inserts * self.samples_per_insert) // self.batch_size
         return min(earned, self.most_updates or earned)

@@ -227,3 +227,22 @@ def unfit(kind):
         case "many actions":
             env.action_space = MultiBinary(40)
     return env
+
+
+class Coins(gym.Env):
+    """Two steps. Action 1 tosses a coin for 0 or 4, and action 0 pays 1 for sure.
+
+    With γ = ½, tossing twice returns 0, 2, 4 or 6, each as likely. Action 2 is always masked.
+    """
+
+    observation_space, action_space = Discrete(2), Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.tosses = 0
+        return 0, {"action_mask": [1, 1, 0]}
+
+    def step(self, action):
+        self.tosses += 1
+        pay = [1, 4 * int(self.np_random.integers(2))][action]
+        return 1, pay, self.tosses == 2, False, {"action_mask": [1, 1, 0]}

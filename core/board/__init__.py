@@ -36,6 +36,12 @@ class Board(Protocol):
 
     def learner_state(self) -> LearnerState | None: ...
 
+    def post_rule_state(self, actor: int, incarnation: int, data: bytes) -> None:
+        """What an actor's exploration rule has to remember."""
+
+    def rule_states(self) -> dict[int, bytes]:
+        """By actor."""
+
     def post_evaluation(self, evaluation: Evaluation) -> None: ...
 
     def give_orders(self, orders: Orders, admitted: list[Report]) -> None:

@@ -48,6 +48,13 @@ class EmbeddedBoard:
     def learner_state(self) -> LearnerState | None:
         return self._state
 
+    def post_rule_state(self, actor: int, incarnation: int, data: bytes) -> None:
+        if incarnation >= self._incarnation(f"actor {actor}"):
+            self._rule_states[actor] = data
+
+    def rule_states(self) -> dict[int, bytes]:
+        return dict(self._rule_states)
+
     def post_evaluation(self, evaluation: Evaluation) -> None:
         self._evaluations.append(evaluation)
 
@@ -65,6 +72,7 @@ class EmbeddedBoard:
     def clear(self) -> None:
         self._reports: dict[str, Report] = {}
         self._totals = Counts()
+        self._rule_states: dict[int, bytes] = {}
         self._evaluations: deque[Evaluation] = deque(maxlen=MOST_WAITING_EVALUATIONS)
         self._weights = self._state = self._orders = None
 

@@ -26,6 +26,10 @@ class Counts(NamedTuple):
     samples: int = 0  # transitions that the learner has learned from
     updates: int = 0
     terminations: int = 0  # steps that ended a return, unlike a time limit
+    evaluated_steps: int = 0  # the last point of a fixed protocol that the evaluator has taken up
+
+    def is_evaluation_due(self, period_steps: int) -> bool:
+        return self.env_steps // period_steps > self.evaluated_steps // period_steps
 
     @classmethod
     def total(cls, counts: Iterable[Iterable[int]]) -> "Counts":
@@ -63,6 +67,7 @@ class Orders:
     origin_inserts: int = 0  # the totals from which the replay ratio is held
     origin_updates: int = 0
     stop: bool = False
+    hurry: bool = False  # to stop, so an evaluation that is under way is dropped
     evaluate_last: bool = True
     hold_evaluations: bool = False  # while an actor has the only instance of the environment
     confirm_contenders: bool = True
@@ -111,6 +116,7 @@ class Episode:
 class Evaluation:
     weights: Weights
     episodes: tuple[Episode, ...]
+    due_steps: int | None = None  # the point of a fixed protocol that it is for
 
     @property
     def returns(self) -> list[float]:

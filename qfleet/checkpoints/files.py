@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from qfleet.checkpoints.manifest import DamagedError, FilePart, Manifest, digest
-from qfleet.checkpoints.store import Store
-from qfleet.run_files import BEST, EVALUATIONS, LATEST, METRICS, replace_file
+from qfleet.run_files import BEST, EVALUATIONS, LATEST, METRICS, PROVENANCE, replace_file
+from qfleet.storage.manifest import DamagedError, FilePart, Manifest, digest
+from qfleet.storage.store import Store
 
 _BLOCK_BYTES = 2**20
-_GROWING, _REPLACED = (METRICS, EVALUATIONS), (BEST, LATEST)
+_GROWING, _REPLACED = (METRICS, EVALUATIONS, PROVENANCE), (BEST, LATEST)
 
 
 def growing_sizes(run: Path) -> dict[str, int]:

@@ -7,21 +7,28 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from qfleet.checkpoints.files import growing_sizes, save_files
-from qfleet.checkpoints.manifest import DamagedError, FilePart, Manifest, Standing
 from qfleet.checkpoints.mirror import Mirror
-from qfleet.checkpoints.replay import Stored, restore_shards, save_shard
-from qfleet.checkpoints.store import Store
+from qfleet.checkpoints.replay import Stored, fill_shards, restore_shards, save_shard
+from qfleet.config.resolve import Job
 from qfleet.core.board.messages import Counts, LearnerState
 from qfleet.core.errors import RoleFailedError, UnreachableError
-from qfleet.core.settings import CheckpointSettings
 from qfleet.replay_service.links import ShardLink
 from qfleet.run_files import CHECKPOINTS
+from qfleet.storage.manifest import DamagedError, FilePart, Manifest, Standing
+from qfleet.storage.store import Store
+
+
+class RoleStates(NamedTuple):
+    learner: LearnerState
+    rules: dict[int, bytes]  # by actor
 
 
 class Keeper:
-    def __init__(self, run: Path, settings: CheckpointSettings, say: Callable[[str], None]) -> None:
+    def __init__(self, run: Path, job: Job, say: Callable[[str], None]) -> None:
+        settings, self._job = job.settings.checkpoint, job
         self._run, self._keep, self._say = run, settings.keep, say
         self._store = Store.local(run / CHECKPOINTS)
         self.latest = next(self._store.manifests(), None)
@@ -42,7 +49,7 @@ class Keeper:
         return self._writing is not None and not self._writing.done()
 
     def write(
-        self, standing: Standing, state: LearnerState, shards: Sequence[ShardLink]
+        self, standing: Standing, state: RoleStates, shards: Sequence[ShardLink]
     ) -> Future[bool]:
         """Begins a checkpoint. The result is whether it was made."""
         sizes = growing_sizes(self._run)
@@ -60,6 +67,13 @@ class Keeper:
                     return own, self._store.get(manifest.learner)
         return Counts(), None
 
+    def rule(self, actor: int) -> bytes | None:
+        """An actor that is new takes after one of the others."""
+        with self._lock, suppress(DamagedError):
+            if rules := self.latest.rules if self.latest else {}:
+                return self._store.get(rules.get(actor) or list(rules.values())[actor % len(rules)])
+        return None
+
     def restore(self, shards: Sequence[ShardLink], indexes: Sequence[int]) -> None:
         """Fills shards that have just started."""
         with self._lock:
@@ -67,6 +81,8 @@ class Keeper:
             stored, lost = {index: list[Stored]() for index in indexes}, 0
             if self.latest:
                 stored, lost = restore_shards(self._store, self.latest, shards, indexes)
+            else:
+                fill_shards(self._job.data, self._job.task.spaces, shards, indexes)
             self._stored |= stored
         if lost:
             self._say(f"Replay lacks {lost:,} transitions whose files are damaged.")
@@ -81,7 +97,7 @@ class Keeper:
     def _try(
         self,
         standing: Standing,
-        state: LearnerState,
+        state: RoleStates,
         shards: Sequence[ShardLink],
         sizes: dict[str, int],
         abandoned: threading.Event,
@@ -104,7 +120,7 @@ class Keeper:
     def _write(
         self,
         standing: Standing,
-        state: LearnerState,
+        state: RoleStates,
         shards: Sequence[ShardLink],
         sizes: dict[str, int],
         abandoned: threading.Event,
@@ -115,12 +131,17 @@ class Keeper:
             return self._store.put(data)
 
         saved = [save_shard(shard, self._stored[index], put) for index, shard in enumerate(shards)]
-        counts = standing.totals.counts | {"updates": state.updates, "samples": state.samples}
+        counts = standing.totals.counts | {
+            "updates": state.learner.updates,
+            "samples": state.learner.samples,
+        }
         manifest = Manifest(
             **dict(standing) | {"totals": replace(standing.totals, counts=counts)},
             number=self._number + 1,
             writer=self._writer,
-            learner=put(state.data),
+            learner=put(state.learner.data),
+            rules=(self.latest.rules if self.latest else {})
+            | {actor: put(data) for actor, data in state.rules.items()},
             shards=[part for part, _ in saved],
             files=save_files(self._run, sizes, self._files, put),
         )

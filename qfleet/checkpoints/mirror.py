@@ -3,9 +3,9 @@
 import threading
 from contextlib import suppress
 
-from qfleet.checkpoints.manifest import DamagedError, Manifest
-from qfleet.checkpoints.store import Store, reaching
 from qfleet.core.errors import BadInputError
+from qfleet.storage.manifest import DamagedError, Manifest
+from qfleet.storage.store import Store, reaching
 
 _RETRY_SECONDS = 10
 _MOST_BEHIND = 3

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cache
 
-from qfleet.checkpoints.manifest import DamagedError, Manifest
-from qfleet.checkpoints.store import Store
+from qfleet.storage.manifest import DamagedError, Manifest
+from qfleet.storage.store import Store
 
 
 @dataclass(frozen=True)

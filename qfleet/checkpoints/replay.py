@@ -1,18 +1,18 @@
 """Moves the replay memory between shards and a store, a segment at a time."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import safetensors.numpy
 
-from qfleet.checkpoints.manifest import DamagedError, Manifest, Piece, ShardPart
-from qfleet.checkpoints.store import Store
-from qfleet.core.spaces import Array
+from qfleet.core.spaces import Array, Spaces
 from qfleet.replay_service.links import ShardLink
 from qfleet.replay_service.segments import Segment
 from qfleet.replay_service.shard import Shard
+from qfleet.storage.manifest import DamagedError, Manifest, Piece, ShardPart
+from qfleet.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,41 @@ def restore_shards(
         except DamagedError:
             lost += piece.count
             continue
+        held = Segment(segment.transitions[piece.skip :], segment.blocks)
         shares = {origin: piece.count} if same_number else _deal(piece.count, dealt, len(shards))
-        ends, dealt = itertools.accumulate(shares.values()), dealt + piece.count
-        for (index, count), end in zip(shares.items(), ends, strict=True):
-            if count and index in stored:
-                rows = slice(end - count, end)
-                transitions = segment.transitions[piece.skip :][rows]
-                part = Segment.cut(transitions, segment.blocks, manifest.spaces)
-                own = None if priorities is None else priorities[rows]
-                keys = shards[index].call(Shard.restore, part, own).result()
-                if same_number:
-                    stored[index].append(
-                        Stored(piece.object, range(keys.start - piece.skip, keys.stop))
-                    )
+        dealt += piece.count
+        for index, part, rows in _parts(held, shares, indexes, manifest.spaces):
+            own = None if priorities is None else priorities[rows]
+            keys = shards[index].call(Shard.restore, part, own).result()
+            if same_number:
+                stored[index].append(
+                    Stored(piece.object, range(keys.start - piece.skip, keys.stop))
+                )
     return stored, lost
+
+
+def fill_shards(
+    segments: Iterable[Segment], spaces: Spaces, shards: Sequence[ShardLink], indexes: Sequence[int]
+) -> None:
+    """With a data set. A shard that starts again gets the same share of it."""
+    dealt = 0
+    for segment in segments:
+        shares = _deal(count := len(segment.transitions), dealt, len(shards))
+        dealt += count
+        for index, part, _ in _parts(segment, shares, indexes, spaces):
+            shards[index].call(Shard.restore, part, None).result()
+
+
+def _parts(
+    segment: Segment, shares: dict[int, int], indexes: Sequence[int], spaces: Spaces
+) -> Iterator[tuple[int, Segment, slice]]:
+    """For each of the shards at `indexes`, its share and the rows that it was cut from."""
+    for (index, count), end in zip(
+        shares.items(), itertools.accumulate(shares.values()), strict=True
+    ):
+        if count and index in indexes:
+            rows = slice(end - count, end)
+            yield index, Segment.cut(segment.transitions[rows], segment.blocks, spaces), rows
 
 
 def _deal(count: int, dealt: int, shards: int) -> dict[int, int]:

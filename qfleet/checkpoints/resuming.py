@@ -14,9 +14,7 @@ from typing import BinaryIO
 
 from qfleet.actors.atari import find_game
 from qfleet.actors.tasks import names_code
-from qfleet.checkpoints.manifest import Manifest
 from qfleet.checkpoints.recovery import recover
-from qfleet.checkpoints.store import Store, reaching
 from qfleet.config.choices import Choices, flatten, read_toml, validate
 from qfleet.config.hardware import Hardware
 from qfleet.config.resolve import Job, resolve
@@ -24,10 +22,21 @@ from qfleet.core import factories
 from qfleet.core.errors import BadInputError, untrusted
 from qfleet.core.settings import LimitSettings
 from qfleet.run_files import CHECKPOINTS, CONFIG, LATEST, LOCK, SUMMARY, lock
+from qfleet.storage.manifest import Manifest
+from qfleet.storage.store import Store, reaching
 
 MIRROR = "checkpoint.mirror"
 # Weights and stored transitions mean nothing under other values of these.
-_FIXED = ("seed", "env.", "network.", "algorithm.gamma", "algorithm.n_step", "algorithm.stop_at")
+_FIXED = (
+    "seed",
+    "env.",
+    "network.",
+    "algorithm.gamma",
+    "algorithm.n_step",
+    "algorithm.stop_at",
+    "learner.optimizer",
+    "replay.dataset",
+)
 _FREE = ("env.max_instances", "env.threads", "env.check_bounds")
 
 
@@ -101,6 +110,8 @@ def resolve_again(
     imported |= {"env.id": before.env.id} if names_code(before.env.id) else {}
     if not trust_code and (untyped := [key for key in imported if not typed.get(key)]):
         raise untrusted(imported[untyped[0]], ["resume", str(past.path)])
+    if manifest and "replay.dataset" in typed:  # a retry names it again, and its data is in replay
+        typed = typed | {"replay.dataset": before.replay.dataset or typed["replay.dataset"]}
     planned = manifest.planned if manifest else {}
     kept = {key: value for key, value in past.stored.items() if planned.get(key) != value}
     if manifest and asked.limits != LimitSettings():  # new limits take over from those reached
@@ -108,12 +119,20 @@ def resolve_again(
         kept = {k: value for k, value in kept.items() if k.removeprefix("limits.") not in spent}
     if asked.limits.score is not None:  # only a default score is polished by default
         kept.pop("eval.polish_share", None)
-    job = resolve(before.env.id, kept | typed, hardware, has_weights=manifest is not None)
+    job = resolve(
+        before.env.id or None,
+        kept | typed,
+        hardware,
+        checkpointed=manifest.spaces if manifest else None,
+    )
 
     then = flatten((validate(_settings_of(manifest)) if manifest else before).model_dump())
     now = flatten(job.settings.model_dump())
-    named = {key for key in ("env.id", "network.torso") if _same_code(then[key], now[key])}
-    keys = sorted(key for key in {*then, *now} - {*_FREE, *named} if key.startswith(_FIXED))
+    code = {"env.id", *before.factories, *job.settings.factories}  # a plug-in's state is its own
+    named = {key for key in code if _same_code(then[key], now[key])}
+    keys = sorted(
+        key for key in {*then, *now} - {*_FREE, *named} if key.startswith((*_FIXED, *code))
+    )
     if changes := {k: (then.get(k), now.get(k)) for k in keys if then.get(k) != now.get(k)}:
         raise _changed(past, changes)
     if manifest and manifest.spaces != job.task.spaces:

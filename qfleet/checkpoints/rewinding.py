@@ -9,10 +9,10 @@ from qfleet import commands
 from qfleet.checkpoints.files import restore_files
 from qfleet.checkpoints.mirror import fetch
 from qfleet.checkpoints.resuming import Past
-from qfleet.checkpoints.store import Store, reaching
 from qfleet.core.errors import BadInputError
 from qfleet.core.policy_file import read_policy
 from qfleet.run_files import BEST, CHECKPOINTS, EVALUATIONS, LATEST, LOGS, METRICS
+from qfleet.storage.store import Store, reaching
 from qfleet.summary import Totals
 
 _ABANDONED = "abandoned-metrics.jsonl"

@@ -1,16 +1,20 @@
 """Refuses settings that cannot work together, or on this hardware."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import torch
 
 from qfleet.config.hardware import Hardware
 from qfleet.config.instances import Instances
 from qfleet.core.errors import BadInputError, RunFailedError
-from qfleet.core.factories import is_factory
+from qfleet.core.factories import is_factory, users_code
 from qfleet.core.frames import FrameCodec
 from qfleet.core.policy import Policy
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import Spaces
 from qfleet.core.torsos import picture_kind
+from qfleet.learner.losses import OF_HEAD
+from qfleet.learner.optimizers import build_optimizer
 from qfleet.replay_service.shard import ShardStatus
 from qfleet.replay_service.transitions import TRANSITION
 
@@ -63,6 +67,49 @@ def _check_instances(settings: Settings) -> None:
         )
 
 
+def check_algorithm(settings: Settings) -> None:
+    if problem := next(_senseless(settings), None):
+        raise BadInputError(problem)
+    if settings.learner.kwargs:
+        with users_code(f"The optimiser {settings.learner.optimizer} refuses learner.kwargs"):
+            build_optimizer(settings.learner, [torch.zeros(1, requires_grad=True)])
+
+
+def _senseless(settings: Settings) -> Iterator[str]:
+    network, algorithm, learner = settings.network, settings.algorithm, settings.learner
+    for section, name in (
+        ("network", network.torso),
+        ("algorithm", algorithm.loss),
+        ("exploration", settings.exploration.rule),
+    ):
+        if getattr(settings, section).kwargs and not is_factory(name):
+            yield f"{section}.kwargs are for code of your own, and {name} is built in."
+    if not is_factory(algorithm.loss) and algorithm.loss not in OF_HEAD[network.head]:
+        yield (
+            f"The {algorithm.loss} loss cannot train a {network.head} head.\n"
+            f"Set algorithm.loss to {' or '.join(OF_HEAD[network.head])}, or to auto."
+        )
+    if algorithm.munchausen and algorithm.double:
+        yield (
+            "A Munchausen target averages over the next actions, so double Q-learning has none to "
+            "choose.\nSet algorithm.double to false."
+        )
+    if network.atoms and network.head == "scalar":
+        yield "network.atoms is for a distribution.\nSet network.head to c51, qr or iqn."
+    ends = [end for end in (network.v_min, network.v_max) if end is not None]
+    if ends and network.head != "c51":
+        yield f"network.v_min and network.v_max are for c51. A {network.head} head has no support."
+    if ends and not (len(ends) == 2 and ends[0] < ends[1]):
+        yield "Give both network.v_min and a higher network.v_max, or leave both to the task."
+    if learner.schedule == "exponential" and not learner.learning_rate_end_share:
+        yield "An exponential schedule never reaches 0.\nRaise learner.learning_rate_end_share."
+    if learner.broadcast_updates and learner.broadcast == "target" and learner.target_tau == 1:
+        yield (
+            "The target network changes only at a sync, so learner.broadcast_updates has no use.\n"
+            "Set learner.broadcast to online, or leave it out."
+        )
+
+
 def check_network(settings: Settings, spaces: Spaces) -> None:
     network = settings.network
     kind = picture_kind(network)
@@ -72,8 +119,6 @@ def check_network(settings: Settings, spaces: Spaces) -> None:
             f"The {network.torso} torso needs {wanted} or more, and {settings.env.id} has "
             f"{spaces}.\nSet network.torso to mlp or auto."
         )
-    if network.kwargs and not is_factory(network.torso):
-        raise BadInputError(f"network.kwargs are for a factory, and {network.torso} is not one.")
     if is_factory(network.torso):
         torso, learner = Policy(spaces, network).network.torso, settings.learner  # its trial
         if list(torso.buffers()) and (learner.precision == "bf16" or learner.slices > 1):

@@ -19,7 +19,9 @@ FORMAT = 1  # of config.toml
 _MOST_BYTES = 2**20
 _MOST_DEPTH = 16
 _KWARGS = re.compile(r"(\w+\.kwargs)\.(.*)", re.IGNORECASE | re.DOTALL)  # for a user's own code
-_TAKE_KWARGS = ("env.kwargs", "network.kwargs")
+_TAKE_KWARGS = {
+    f"{name}.kwargs" for name in ("env", "network", "algorithm", "exploration", "learner")
+}
 _OPTION_KEYS = {
     "steps": "limits.steps",
     "updates": "limits.updates",
@@ -29,6 +31,8 @@ _OPTION_KEYS = {
     "shards": "fleet.shards",
     "device": "learner.device",
     "seed": "seed",
+    "dataset": "replay.dataset",
+    "preset": "preset",
 }
 
 

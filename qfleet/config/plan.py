@@ -13,7 +13,7 @@ from qfleet.core.spaces import Spaces
 
 # Rough microseconds on one core. Only their ratios matter. They are fixed, so that one machine
 # always gets one plan, and only a slow environment's own cost is measured.
-_SAMPLE_COST = {"nature": 320, "small": 150, "grid": 25, "mlp": 8, "linear": 3}
+_SAMPLE_COST = {"impala": 3000, "nature": 320, "small": 150, "grid": 25, "mlp": 8, "linear": 3}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
 _GPU_SPEEDUP = 20
 _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
@@ -30,7 +30,9 @@ _MOST_BATCHES_PER_FETCH = 64
 _INLINE_EVAL_STEPS = {True: 250_000, False: 10_000}  # by whether observations are images
 
 
-def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> Choices:
+def plan(
+    settings: Settings, given: Choices, task: Task, hardware: Hardware, *, may_slice: bool
+) -> Choices:
     """Choices for whatever is not `given`. The torso and the device must be settled."""
     image, inline, traits = task.spaces.has("image"), settings.runtime == "inline", task.traits
     on_cpu = settings.learner.device == "cpu"
@@ -46,7 +48,7 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
     learner_cores = 1
     on_one_node = learners_node(hardware.nodes).cores if hardware.nodes else hardware.cores
     if on_cpu and image:
-        share = 1.0 if inline else learning / (learning + acting)
+        share = 1.0 if inline or settings.is_offline else learning / (learning + acting)
         learner_cores = _clamp(round(hardware.cores * share), 1, min(on_one_node, _MOST_THREADS))
     actor_cores = hardware.cores - (0 if on_cpu else 2)
     actors = _clamp(round(learner_cores * acting / learning), 1, actor_cores)
@@ -57,9 +59,8 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
         1 if inline else _clamp(most_envs // given.get("fleet.envs_per_actor", 1), 1, actors),
     )
     crowded = not inline and learner_cores + actors > hardware.cores
-    sliced = (
-        crowded and learner_cores > 1 and "learner.threads" not in given and not settings.factories
-    )
+    actors = max(actors, 1)  # with none, the rest is sized as for one
+    sliced = crowded and learner_cores > 1 and "learner.threads" not in given and may_slice
     slices = given.get("learner.slices", 2 if sliced else 1)
 
     # A round of chunks stays small beside the warm-up, or the first update would come late and
@@ -69,9 +70,8 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
     envs = min(_envs_per_actor(settings, task, actors, room), max(most_envs // actors, 1))
     envs = given.get("fleet.envs_per_actor", envs)
     chunk_steps = _clamp(room // (actors * envs), _LEAST_CHUNK_STEPS, _CHUNK_STEPS)
-    if (
-        seconds := traits.cpu_seconds * envs + traits.waiting_seconds
-    ):  # orders wait for a chunk's end
+    seconds = traits.cpu_seconds * envs + traits.waiting_seconds
+    if seconds:  # orders wait for a chunk's end
         chunk_steps = _clamp(_CHUNK_SECONDS / seconds, 1, chunk_steps)
     in_flight = actors * envs * given.get("fleet.chunk_steps", chunk_steps)
 
@@ -91,7 +91,7 @@ def plan(settings: Settings, given: Choices, task: Task, hardware: Hardware) -> 
         "fleet.chunk_steps": chunk_steps,
         "replay.warmup": _clamp(max(warmup, 2 * in_flight), 1, settings.replay.capacity // 2),
     }
-    if inline:  # a share of the CPU would not be repeatable
+    if inline and not settings.is_offline:  # a share of the CPU would not be repeatable
         planned["eval.every_steps"] = _INLINE_EVAL_STEPS[image]
     return planned
 

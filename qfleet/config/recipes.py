@@ -10,6 +10,7 @@ from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.plan import WAITING_ENVS
 from qfleet.core.settings import LimitSettings, Settings
+from qfleet.learner.losses import OF_HEAD
 
 # Each is laid over the defaults in `Settings`, which suit vectors. On a CPU a fresh step costs
 # little more than a picture that is replayed, so the replay ratio is low.
@@ -45,7 +46,6 @@ _IMAGES: Choices = {
 }
 _ATARI: Choices = {
     "env.clip_rewards": True,
-    "algorithm.loss": "huber",
     "learner.value_unit": 1,
     "eval.epsilon": 0.001,  # Rainbow's: at 0, a policy that never presses FIRE would just wait
 }
@@ -53,6 +53,7 @@ _WARM: Choices = {"exploration.epsilon_start": 0.1}
 
 _VECTOR_STEPS = 500_000
 _POLISH_SHARE = 2  # a registered threshold is a pass mark, and far from the best that is to be had
+_QUANTILE_DELTA = 0.05  # a wider one draws the quantiles in towards the mean
 _CONFIRMING_STEPS = 20_000  # about a second's play
 _SLOW_RUN_SECONDS, _LEAST_STEPS = 3600, 10_000
 _MOST_RATIO_GAIN = 4
@@ -68,6 +69,7 @@ def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
     choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
     choices |= _of_the_environment(task, asked, cap) | (_WARM if asked.learner.warm_start else {})
+    choices |= _of_the_algorithm(task, asked)
     usual = _Usual(choices)
     if (pace := _steps_per_second(traits, cap, hardware)) < math.inf:
         choices |= _for_a_slow_task(pace, usual)
@@ -81,6 +83,23 @@ def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
     return choices | (
         {} if choices["limits.score"] is None else {"eval.polish_share": _POLISH_SHARE}
     )
+
+
+def default_loss(task: Task, asked: Settings) -> str:
+    """Huber's loss is biased where rewards are large and random, which clipped ones never are."""
+    head = asked.network.head
+    return "huber" if head == "scalar" and isinstance(task, AtariTask) else OF_HEAD[head][0]
+
+
+def _of_the_algorithm(task: Task, asked: Settings) -> Choices:
+    choices: Choices = {}
+    if asked.network.noisy:  # the noise explores
+        choices |= {"exploration.epsilon_start": 0, "exploration.epsilon_end": 0}
+    if asked.algorithm.munchausen:
+        choices["algorithm.double"] = False
+    if asked.network.head in ("qr", "iqn") and not isinstance(task, AtariTask):
+        choices["algorithm.huber_delta"] = _QUANTILE_DELTA
+    return choices
 
 
 class _Usual(dict[str, float]):

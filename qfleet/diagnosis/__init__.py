@@ -12,6 +12,7 @@ MEMORY_SECONDS = health.LEAK_SECONDS  # no rule looks further back
 _RULES = (
     learning.progress,
     learning.values,
+    learning.clipping,
     learning.rewards,
     health.silence,
     health.saving,

@@ -35,13 +35,16 @@ def silence(recent: Window, settings: Settings) -> Finding | None:
 
 
 def stale_weights(recent: Window, settings: Settings) -> Finding | None:
-    lag, period = recent.now.weights_lag_updates, settings.learner.target_sync_updates
+    lag, period = recent.now.weights_lag_updates, settings.learner.broadcast_period
     allowed = min(max(_STALE_PERIODS * period, _NEVER_STALE_UPDATES), _ALWAYS_STALE_UPDATES)
     if lag is None or lag <= allowed:
         return None
     setting, cause = "fleet.chunk_steps", "Actors look for new weights only between chunks"
     if lag < 2 * period:
-        setting, cause = "learner.target_sync_updates", f"They go out every {period:,} updates"
+        setting = "learner." + (
+            "broadcast_updates" if settings.learner.broadcast_updates else "target_sync_updates"
+        )
+        cause = f"They go out every {period:,} updates"
     return Finding(
         "stale_weights",
         "warning",

@@ -9,10 +9,16 @@ _BOUND_MARGIN = 2  # healthy Q-values overshoot the largest possible return, but
 _LASTING_SECONDS = 30
 _MOSTLY_GREEDY_EPSILON = 0.1  # above it, exploring alone keeps returns far below their Q-values
 _PATIENT_WARM_UPS = 10
+_MOST_CLIPPED_SHARE = 0.02
 
 
 def progress(recent: Window, settings: Settings) -> Finding:
     now, warmup = recent.now, settings.replay.warmup
+    if settings.is_offline:
+        text = f"{now.updates:,} updates from {now.replay_transitions:,} logged transitions"
+        if now.best_eval_return_mean is not None:
+            text += f". The best evaluation scored {spell_number(now.best_eval_return_mean)}"
+        return Finding("progress", "note", f"{text}.")
     if not now.updates:
         text = f"Warming up: replay has {now.inserts:,} transitions. Updates begin at {warmup:,}."
         return Finding("warm_up", "note", text, setting="replay.warmup")
@@ -52,7 +58,7 @@ def values(recent: Window, settings: Settings) -> Finding | None:
     assert now.q_predicted is not None
     assert now.return_earned is not None
     setting, change = ("algorithm.double", "Set algorithm.double to true")
-    if settings.algorithm.double:
+    if settings.algorithm.double or settings.algorithm.munchausen:
         setting, change = ("learner.learning_rate", "Lower learner.learning_rate")
     return Finding(
         "overestimation",
@@ -61,6 +67,21 @@ def values(recent: Window, settings: Settings) -> Finding | None:
         f"earn {spell_number(now.return_earned)}.",
         f"{change}, or raise algorithm.n_step.",
         setting,
+    )
+
+
+def clipping(recent: Window, settings: Settings) -> Finding | None:
+    share, network = recent.last(_LASTING_SECONDS).mean("clipped_share"), settings.network
+    if share is None or share < _MOST_CLIPPED_SHARE:
+        return None
+    return Finding(
+        "clipping",
+        "warning",
+        f"{share:.0%} of C51's targets fall outside its support and are clipped.",
+        "Widen network.v_min and network.v_max, or leave them out."
+        if network.v_min is not None
+        else "Set network.v_min and network.v_max.",
+        "network.v_max",
     )
 
 

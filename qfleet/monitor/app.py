@@ -14,7 +14,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from pydantic import BaseModel, Field
 
 from qfleet.core.errors import BadInputError
-from qfleet.monitor.curves import FEWEST_POINTS, FIGURES, MOST_POINTS, USUAL_POINTS, Curve
+from qfleet.monitor.curves import FEWEST_POINTS, FIGURES, MOST_POINTS, PLUGIN, USUAL_POINTS, Curve
 from qfleet.monitor.prometheus import Collector
 from qfleet.monitor.runs import NoSuchRunError, Runs
 from qfleet.monitor.sources import silence_used
@@ -44,7 +44,9 @@ class HistoryQuery(RunQuery):
     points: int = Field(
         USUAL_POINTS, ge=FEWEST_POINTS, le=MOST_POINTS, description="The most for each curve."
     )
-    figure: list[Literal[FIGURES]] = Field([], description="Default: all.")  # type: ignore[valid-type]
+    figure: list[Literal[FIGURES] | Annotated[str, Field(pattern=f"^{PLUGIN}")]] = Field(  # type: ignore[valid-type]
+        [], description="Default: all."
+    )
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ FIGURES = (
     "replay_bytes",
     "roles_memory_bytes",
 )
+PLUGIN = "plugin/"  # before the name of a plug-in's own metric
 FEWEST_POINTS, USUAL_POINTS, MOST_POINTS = 10, 600, 4000
 
 

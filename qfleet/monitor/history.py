@@ -8,13 +8,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from qfleet.monitor.curves import FIGURES, MOST_POINTS, Curve, thin
+from qfleet.monitor.curves import FIGURES, MOST_POINTS, PLUGIN, Curve, thin
 
 _BLOCK_BYTES = 8 * 2**20  # a longer line is passed over
+_MOST_CURVES = 100
 _LINE = msgspec.json.Decoder(
     msgspec.defstruct(
         "Line",
-        [("env_steps", float), ("seconds", float), *((f, float | None, None) for f in FIGURES)],
+        [
+            ("env_steps", float),
+            ("seconds", float),
+            *((f, float | None, None) for f in FIGURES),
+            ("plugin_metrics", dict[str, float] | None, None),
+        ],
         gc=False,
     )
 )
@@ -55,10 +61,20 @@ class History:
     def _take(self, lines: list[Any]) -> None:
         if not lines:
             return
-        table = np.array(list(map(msgspec.structs.astuple, lines)), float)  # None becomes NaN
+        table = np.array(
+            [msgspec.structs.astuple(line)[:-1] for line in lines], float
+        )  # None is NaN
         where = np.column_stack([self._lines + np.arange(len(lines)), table[:, :2]])
         self._lines += len(lines)
-        for name, values in zip(FIGURES, table[:, 2:].T, strict=True):
+        columns = dict(zip(FIGURES, table[:, 2:].T, strict=True))
+        for name in sorted({name for line in lines for name in line.plugin_metrics or ()})[
+            :_MOST_CURVES
+        ]:
+            if PLUGIN + name in self._points or len(self._points) < _MOST_CURVES:
+                own = [(line.plugin_metrics or {}).get(name) for line in lines]
+                columns[PLUGIN + name] = np.array(own, float)
+                self._points.setdefault(PLUGIN + name, np.empty((0, 4)))
+        for name, values in columns.items():
             known = np.column_stack([where, values])[np.isfinite(values)]
             points = np.concatenate([self._points[name], known])
             self._points[name] = thin(points, MOST_POINTS)

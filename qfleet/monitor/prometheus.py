@@ -26,6 +26,7 @@ _FIGURES = {  # from the summary's names to Prometheus's
     "return_earned": "return_earned",
     "q_mean": "q_mean",
     "loss": "loss",
+    "clipped_share": "clipped_ratio",
     "epsilon": "epsilon",
     "replay_ratio": "replay_ratio",
     "samples_per_insert": "replay_target_ratio",
@@ -72,6 +73,8 @@ def _samples(summary: Summary) -> Iterator[Sample]:
     for figure, name in _FIGURES.items():
         if (value := getattr(summary, figure)) is not None:
             yield name, _HELP[figure], {}, value
+    for name, value in summary.plugin_metrics.items():
+        yield "plugin_metric", _HELP["plugin_metrics"], {"name": name}, value
     warnings = {finding.kind for finding in summary.diagnosis if finding.level == "warning"}
     for kind in get_args(WarningKind):
         yield "warning", "1 while the diagnosis warns of this", {"kind": kind}, kind in warnings

@@ -22,9 +22,8 @@ class EventLog:
         self._writer = SummaryWriter(str(directory.absolute()), flush_secs=_FLUSH_SECONDS)
 
     def write(self, summary: Summary) -> None:
-        for name, value in summary.metrics().items():
-            if isinstance(value, int | float):
-                self._writer.add_scalar(name, value, summary.env_steps)
+        for name, value in summary.numbers().items():
+            self._writer.add_scalar(name, value, summary.env_steps)
 
     def close(self) -> None:
         self._writer.close()

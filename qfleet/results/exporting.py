@@ -5,7 +5,6 @@ import os
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -61,13 +60,11 @@ class _Deployed(nn.Module):
 
 
 def _examples(spaces: Spaces) -> dict[str, Array]:
-    examples = {}
-    for part in spaces.parts:
-        example = np.zeros((_EXAMPLE_BATCH, *spaces.stack_shape, *part.shape), part.dtype)
-        example[:] = np.reshape(part.starts, part.shape) if part.starts else 0
-        examples[f"observation.{part.name}" if part.keys else "observation"] = example
-    mask = np.ones((_EXAMPLE_BATCH, spaces.actions.count), bool)
-    return examples | ({MASK: mask} if spaces.masked else {})
+    names = {part.name: f"observation.{part.name}" for part in spaces.parts if part.keys}
+    return {
+        names.get(name, name): each
+        for name, each in spaces.split(spaces.blank(_EXAMPLE_BATCH)).items()
+    }
 
 
 def _trace(deployed: _Deployed, examples: dict[str, Array]) -> torch.onnx.ONNXProgram:

@@ -1,36 +1,36 @@
 """A run's history as arrays, and as a plot."""
 
-import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
-from qfleet.core.errors import BadInputError, did_you_mean, needing_extra
+from qfleet.core.errors import BadInputError, did_you_mean
 from qfleet.core.spaces import Array
-from qfleet.run_files import EVALUATIONS, METRICS, expanded, output_file, run_name
+from qfleet.plots import new_figure, save_figure
+from qfleet.run_files import EVALUATIONS, METRICS, expanded, run_name
 from qfleet.summary import Metrics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-_TEXTS = ("state", "reason", "monitor_url")
+_TEXTS = ("state", "reason", "monitor_url", "plugin_metrics")
 _FIGURES = [each.name for each in fields(Metrics) if each.name not in _TEXTS]
-_OF_AN_EVALUATION = ("env_steps", "updates", "seconds")
+_OF_AN_EVALUATION = ("env_steps", "updates", "seconds", "due_steps", "last")
 
 
 @dataclass(frozen=True, eq=False)
 class History(Mapping[str, Array]):
     """Each figure of `metrics.jsonl` by name, with NaN where it did not exist yet.
 
-    `evaluations` has a row for each: env_steps, updates, seconds, episodes and return_mean.
+    `evaluations` has a row for each: the figures of `evaluations.jsonl`, episodes and return_mean.
     """
 
     name: str
@@ -52,8 +52,9 @@ class History(Mapping[str, Array]):
         """Returns by steps and by time. A notebook shows the figure; `file` gets it too."""
         figure = new_figure()
         by_steps, by_time = figure.subplots(1, 2, sharey=True)
+        work = ("env_steps", "Agent steps") if self["env_steps"].any() else ("updates", "Updates")
         for axes, along, label in (
-            (by_steps, "env_steps", "Agent steps"),
+            (by_steps, *work),
             (by_time, "seconds", "Seconds"),
         ):
             axes.plot(self[along], self["return_mean"], label="Training, with exploration")
@@ -75,37 +76,25 @@ def history(run: str | os.PathLike[str]) -> History:
     directory = expanded(Path(run))
     if not (directory / METRICS).is_file():
         raise BadInputError(f"{directory} is not a run directory: there is no {METRICS} in it.")
-    metrics = [[line.get(name) for name in _FIGURES] for line in _lines(directory / METRICS)]
-    evaluations = []
-    for _, episodes in groupby(
-        _lines(directory / EVALUATIONS), lambda line: line["weights_version"]
-    ):
+    lines = [
+        line | {f"plugin/{name}": value for name, value in line.get("plugin_metrics", {}).items()}
+        for line in _lines(directory / METRICS)
+    ]
+    names = [
+        *_FIGURES,
+        *sorted({name for line in lines for name in line if name.startswith("plugin/")}),
+    ]
+    metrics = _columns(names, [list(map(line.get, names)) for line in lines])
+    return History(run_name(directory), metrics, read_evaluations(directory))
+
+
+def read_evaluations(run: Path) -> dict[str, Array]:
+    rows = []
+    for _, episodes in groupby(_lines(run / EVALUATIONS), itemgetter("weights_version", "seconds")):
         lines = list(episodes)
         mean = np.mean([line["return"] for line in lines])
-        evaluations.append([*(lines[0][name] for name in _OF_AN_EVALUATION), len(lines), mean])
-    return History(
-        run_name(directory),
-        _columns(_FIGURES, metrics),
-        _columns([*_OF_AN_EVALUATION, "episodes", "return_mean"], evaluations),
-    )
-
-
-def new_figure() -> "Figure":
-    """Not through pyplot, so it needs no display and leaves the caller's figures alone."""
-    with needing_extra("plot", "A plot"):
-        from matplotlib.figure import Figure
-
-    class Shown(Figure):
-        def _repr_png_(self) -> bytes:
-            self.savefig(png := io.BytesIO(), format="png")
-            return png.getvalue()
-
-    return Shown((10, 4), layout="constrained")
-
-
-def save_figure(figure: "Figure", file: Path) -> None:
-    with output_file(file, PLOT_SUFFIXES) as partial:
-        figure.savefig(partial)
+        rows.append([*map(lines[0].get, _OF_AN_EVALUATION), len(lines), mean])
+    return _columns([*_OF_AN_EVALUATION, "episodes", "return_mean"], rows)
 
 
 def _lines(file: Path) -> Iterator[dict[str, Any]]:

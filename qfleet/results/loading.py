@@ -57,6 +57,10 @@ class Opened:
         from qfleet.actors.tasks import find_task, names_code  # `load` does without Gymnasium
 
         card = self._stored.card
+        if env is None and not card.env.id:
+            raise BadInputError(
+                "This policy was learned from data alone.\nName an environment with --env."
+            )
         if env is None and names_code(card.env.id):
             self._check_trust(card.env.id)
         name = card.env.id if env is None else factories.name_of(env)

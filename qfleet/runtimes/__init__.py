@@ -29,7 +29,7 @@ class Runtime(Protocol):
         """False while a cluster has no node that suits it."""
 
     def start(self, first: Report, state: bytes | None = None) -> None:
-        """Begin an incarnation of a role, and do not wait for it. `state` is for a learner."""
+        """Begin an incarnation of a role, and do not wait for it. `state` is an earlier one's."""
 
     def end(self, name: str, process: tuple[str, int] | None = None) -> None:
         """Be rid of a role, whatever it is doing. `process` is its host and pid, if it failed."""

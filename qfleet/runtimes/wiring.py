@@ -12,6 +12,7 @@ from qfleet.actors.actor import Actor, ActorSettings
 from qfleet.actors.arena import Arena
 from qfleet.actors.earnings import Earnings
 from qfleet.actors.evaluator import EvalSchedule, Evaluator
+from qfleet.actors.exploration import build_rule
 from qfleet.config.instances import Instances
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
@@ -19,7 +20,9 @@ from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import Report
 from qfleet.core.board.node_cache import NodeCache
 from qfleet.core.frames import FrameCodec
+from qfleet.core.heads import CategoricalHead
 from qfleet.core.network import QNetwork
+from qfleet.core.plugins import load_arrays
 from qfleet.core.policy import Policy
 from qfleet.core.protocols import Role
 from qfleet.core.seeds import stream
@@ -27,7 +30,8 @@ from qfleet.core.settings import Settings
 from qfleet.learner.devices import has_fast_bf16
 from qfleet.learner.feed import Feed
 from qfleet.learner.learner import Learner
-from qfleet.learner.losses import dqn_loss
+from qfleet.learner.losses import build_loss
+from qfleet.learner.support import Support
 from qfleet.replay_service.client import ReplayClient, ReplayInserter
 from qfleet.replay_service.limiter import RatioLimiter
 from qfleet.replay_service.links import ShardLink
@@ -65,12 +69,13 @@ class Wiring:
         """Each incarnation has random streams of its own, so none replays what another did."""
         heartbeat = Heartbeat(self.board, first)
         rng = stream(self.job.settings.seed, first.role, first.incarnation)
-        if first.role == "learner":
-            return self._learner(heartbeat, rng, state), heartbeat
-        build = self._actor if first.role == "actor" else self._evaluator
-        return build(heartbeat, rng), heartbeat
+        if first.role == "evaluator":
+            return self._evaluator(heartbeat, rng), heartbeat
+        torch.manual_seed(rng.integers(2**63))  # for first weights, and for noise
+        build = self._actor if first.role == "actor" else self._learner
+        return build(heartbeat, rng, state), heartbeat
 
-    def _actor(self, heartbeat: Heartbeat, rng: np.random.Generator) -> Role:
+    def _actor(self, heartbeat: Heartbeat, rng: np.random.Generator, state: bytes | None) -> Role:
         index, incarnation = heartbeat.report.index, heartbeat.report.incarnation
         settings, task = self.job.settings, self.job.task
         own = ActorSettings(
@@ -81,17 +86,25 @@ class Wiring:
             settings.algorithm.n_step,
             settings.env.clip_rewards,
             bool(settings.learner.warm_start),
+            None if Instances(settings).take_turns else settings.eval.every_steps,
             settings.limits.steps,
         )
         precision = settings.learner.precision if has_fast_bf16("cpu") else "fp32"
+        policy = Policy(task.spaces, settings.network, precision)
+        policy.network.with_noise()
+        rule = build_rule(settings.exploration, task.spaces, settings.fleet.envs_per_actor)
+        if state:
+            load_arrays(rule, state)
         return Actor(
             own,
             task,
-            Policy(task.spaces, settings.network, precision),
+            policy,
+            rule,
             Earnings(settings.fleet.envs_per_actor, settings.algorithm.gamma, settings.horizon),
             NodeCache(self.board, self.cache_directory),
             ReplayInserter(self.shards, index, incarnation),
             limiter(settings),
+            self.board,
             heartbeat,
             rng,
         )
@@ -100,16 +113,22 @@ class Wiring:
         settings, spaces = self.job.settings, self.job.task.spaces
         device = torch.device(settings.learner.device)
         incarnation = heartbeat.report.incarnation
-        torch.manual_seed(stream(settings.seed, "network", incarnation).integers(2**63))
         online = QNetwork(spaces, settings.network)
         if self.job.first_weights:
             online.load_weights(self.job.first_weights)
         online = (online.float() if device.type == "mps" else online).to(device)  # it has no fp64
-        replay = ReplayClient(self.shards, spaces.stack, settings.replay.beta, rng, incarnation)
+        beta, updates = settings.replay.beta, settings.replay.beta_rise_updates
+        rise = (1 - beta) / updates if updates else 0
+        beta = min(beta + rise * heartbeat.report.counts.updates, 1)
+        replay = ReplayClient(self.shards, spaces.stack, beta, rng, incarnation, rise)
         return Learner(
             settings.learner,
             online,
-            partial(dqn_loss, settings=settings.algorithm),
+            build_loss(settings.algorithm),
+            settings.algorithm.conservative,
+            Support(settings, head, spaces.actions.count)
+            if isinstance(head := online.head, CategoricalHead)
+            else None,
             Feed(replay, FrameCodec(spaces), settings.learner, device),
             limiter(settings),
             self.board,
@@ -124,7 +143,7 @@ class Wiring:
             Policy(task.spaces, settings.network),  # in fp32, as `load` gives it
             EvalSchedule(settings.eval, self.job.hardware.cores),
             settings.eval,
-            settings.limits.score,
+            settings.limits,
             self.board,
             heartbeat,
             rng,

@@ -2,12 +2,12 @@
 
 import math
 
-from qfleet.checkpoints.keeper import Keeper
-from qfleet.checkpoints.manifest import Standing
+from qfleet.checkpoints.keeper import Keeper, RoleStates
 from qfleet.config.choices import to_toml
 from qfleet.core.board.messages import LEARNER, LearnerState
 from qfleet.run_directory import RunDirectory
 from qfleet.runtimes import Runtime
+from qfleet.storage.manifest import Standing
 from qfleet.supervision.fleet import Fleet
 from qfleet.supervision.tally import Tally
 
@@ -36,7 +36,8 @@ class Checkpointer:
             self._wants_state = False
             with fleet.surviving():
                 if state := self._runtime.board.learner_state():
-                    self._keeper.write(self._standing(), state, self._runtime.shards)
+                    states = RoleStates(state, self._runtime.board.rule_states())
+                    self._keeper.write(self._standing(), states, self._runtime.shards)
         elif now >= self._due_at and not self._wants_state:
             self._wants_state, self._due_at = True, now + self._settings.every_seconds
             fleet.briefing.order(states_asked=asked + 1)
@@ -45,8 +46,10 @@ class Checkpointer:
         """Waits for it. False if it could not be made."""
         if not self._settings.keep:
             return True
-        standing = self._standing(finished, score_met)
-        return self._keeper.write(standing, state, self._runtime.shards).result()
+        standing, rules = self._standing(finished, score_met), {}
+        with self._fleet.surviving():
+            rules = self._runtime.board.rule_states()
+        return self._keeper.write(standing, RoleStates(state, rules), self._runtime.shards).result()
 
     def _standing(self, finished: str | None = None, score_met: float | None = None) -> Standing:
         job = self._directory.job

@@ -48,14 +48,18 @@ class Fleet:
         self._origin_is_stale, self._has_origin = True, False
         self._board_down_since = math.inf
 
-        inherited = tally.totals._replace(samples=0, updates=0)
+        evaluated = Counts(evaluated_steps=tally.totals.evaluated_steps)
+        inherited = tally.totals._replace(samples=0, updates=0, evaluated_steps=0)
         self._schedule("board", 0)
+        if settings.is_offline:  # a run that had actors keeps their counts
+            tally.take([Report("actor", 0, activity=Activity.DONE, counts=inherited)])
         self._schedule("learner", 0)  # before the rest, which fill the nodes around it
         for index in range(settings.fleet.shards):
             self._schedule("shard", index)
         for index in range(settings.fleet.actors):
             self._schedule("actor", index, inherited=Counts() if index else inherited)
-        self._schedule("evaluator", 0)
+        if settings.env.id:
+            self._schedule("evaluator", 0, inherited=evaluated)
 
     @property
     def has_shards(self) -> bool:
@@ -115,6 +119,8 @@ class Fleet:
             inherited, state = self._keeper.learner()
         elif inherited is None:
             inherited = self._tally.reports.get(name, Report(role, index)).counts
+        if role == "actor":
+            state = self._keeper.rule(index)
         first = Report(role, index, self.incarnations.take(role), counts=inherited)
         self._due[name] = (self._tally.seconds + pause, first, state)
         if role not in _SERVERS:

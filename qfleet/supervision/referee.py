@@ -26,11 +26,13 @@ class Referee:
         if self.winner:
             return
         tally, weights = self._tally, evaluation.weights
-        self._directory.write_evaluation(evaluation, round(tally.seconds, 3))
         tally.eval_return_mean = evaluation.mean
         if self._goal and not ending and self._goal.met_by(evaluation):
             self.winner = evaluation  # the run ends on these weights, whatever came after them
             self._directory.write_policy(LATEST, weights, evaluation.mean)
+        if is_last := bool(weights.last or self.winner):
+            tally.last_eval_return_mean = evaluation.mean
+        self._directory.write_evaluation(evaluation, round(tally.seconds, 3), is_last=is_last)
         best = tally.best_eval_return_mean
         if best is None or evaluation.mean >= best or (self.winner and not self._polish_share):
             tally.best_eval_return_mean = evaluation.mean

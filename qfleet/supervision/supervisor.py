@@ -9,7 +9,7 @@ from qfleet.checkpoints.keeper import Keeper
 from qfleet.config.checks import check_replay_fits
 from qfleet.config.instances import Instances
 from qfleet.config.resolve import with_actors
-from qfleet.core.board.messages import LearnerState
+from qfleet.core.board.messages import Activity, LearnerState
 from qfleet.core.errors import BadInputError, RunFailedError
 from qfleet.run_directory import RunDirectory
 from qfleet.runtimes import Runtime
@@ -92,7 +92,7 @@ class Supervisor:
         if limits.updates and tally.totals.updates >= limits.updates:
             return f"reached {limits.updates:,} updates"
         earned = limiter(self._settings).updates_earned(tally.totals, orders)
-        if tally.done("actor") and tally.totals.updates >= earned:
+        if limits.steps and tally.done("actor") and tally.totals.updates >= earned:
             return f"reached {limits.steps:,} steps"
         return None
 
@@ -101,8 +101,11 @@ class Supervisor:
         winner, tally = self._referee.winner, self._tally
         self._summarize()
         if not winner:
-            self._say(f"Ending: it {reason}. Saving and evaluating the last weights.")
-        self._briefing.order(stop=True, evaluate_last=not winner)
+            scoring = " and evaluating" * bool(self._settings.env.id)
+            self._say(f"Ending: it {reason}. Saving{scoring} the last weights.")
+        self._briefing.order(
+            stop=True, hurry=bool(winner or not finished), evaluate_last=not winner
+        )
         self._wait_for(lambda: tally.done("learner"))
         if (state := self._last_state()) is None:
             lost = "The learner's last work is lost. The checkpoint before it stands."
@@ -147,7 +150,11 @@ class Supervisor:
         for evaluation in fleet.tend(self._summarize_if_due):
             self._referee.take_evaluation(evaluation, ending=self._briefing.orders.stop)
         if not self._running:  # one slow starter must not hold up checkpoints and limits
-            heard = [report.role for report in tally.reports.values() if report.beat]
+            heard = [
+                each.role
+                for each in tally.reports.values()
+                if each.beat or each.activity is Activity.DONE
+            ]
             self._running = len(heard) == len(tally.reports)
             if not self._under_way and {"actor", "learner"} <= set(heard):
                 self._under_way = True

@@ -10,6 +10,7 @@ import psutil
 
 from qfleet.config.resolve import Job
 from qfleet.core.board.messages import BOARD, RECENT_EPISODES, Activity, Counts, Orders, Report
+from qfleet.core.plugins import OWN_METRIC
 from qfleet.replay_service.shard import ShardStatus
 from qfleet.summary import RoleSummary, ShardSummary, State, Summary, Totals
 from qfleet.supervision.meters import Meters, one_per_process
@@ -30,6 +31,7 @@ class Tally:
         self.trouble: str | None = None
         self.eval_return_mean = past.eval_return_mean
         self.best_eval_return_mean = past.best_eval_return_mean
+        self.last_eval_return_mean: float | None = None
         self._settings, self._hardware = job.settings, job.hardware
         self._started_at, self._past_seconds = started_at, past.seconds
         self._meters = Meters()
@@ -54,7 +56,7 @@ class Tally:
 
     def done(self, role: str) -> bool:
         own = [report for report in self.reports.values() if report.role == role]
-        return bool(own) and all(report.activity is Activity.DONE for report in own)
+        return all(report.activity is Activity.DONE for report in own)
 
     def take(self, reports: list[Report]) -> None:
         """One that is older than what is known of its role is passed over."""
@@ -120,12 +122,14 @@ class Tally:
             first_return_mean=self._first_return_mean,
             eval_return_mean=self.eval_return_mean,
             best_eval_return_mean=self.best_eval_return_mean,
+            last_eval_return_mean=self.last_eval_return_mean,
             reward_min=rewards[0] if rewards else None,
             reward_max=rewards[1] if rewards else None,
             q_predicted=_short(self._figure("q_predicted")),
             return_earned=_short(self._figure("return_earned")),
             q_mean=_short(self._figure("q_mean")),
             loss=_short(self._figure("loss")),
+            clipped_share=_short(self._figure("clipped_share")),
             epsilon=_short(self._figure("epsilon")),
             weights_lag_updates=self._figure("weights_lag_updates", max),
             actor_waiting_share=_short(meters.share("actor", "waiting_seconds")),
@@ -142,6 +146,7 @@ class Tally:
             else None,
             checkpoint_env_steps=checkpoint.counts["env_steps"] if checkpoint else None,
             available_memory_bytes=unused_bytes,
+            plugin_metrics=self._plugin_metrics(),
             trouble=self.trouble,
             env_id=settings.env.id,
             written_at=round(time.time(), 3),
@@ -210,6 +215,11 @@ class Tally:
                 steps_each = settings.learner.batch_size / settings.replay.samples_per_insert
                 left.append((limits.updates - totals.updates) * steps_each / speed)
         return max(min(left), 0) if left else None
+
+    def _plugin_metrics(self) -> dict[str, float]:
+        names = {name for each in self._at_work().values() for name in each.figures}
+        own = sorted(name for name in names if name.startswith(OWN_METRIC))
+        return {name.removeprefix(OWN_METRIC): _short(self._figure(name)) or 0.0 for name in own}
 
     def _figure(self, name: str, combine: Callable[[list[float]], float] = fmean) -> float | None:
         values = [each.figures[name] for each in self._at_work().values() if name in each.figures]

@@ -52,8 +52,10 @@ def test_by_default_an_evaluator_rests_so_as_to_take_its_share_unless_asked():
 def test_a_fixed_protocol_goes_by_steps_alone():
     schedule = EvalSchedule(EvalSettings(every_steps=100), cores=2)
     schedule.record(View(Counts(env_steps=130)), now=0, cost_seconds=1000)
-    assert not schedule.due(View(Counts(env_steps=199), orders=Orders(evaluations_asked=1)), 1e9)
-    assert schedule.due(View(Counts(env_steps=200)), 0)
+    assert not schedule.due(
+        View(Counts(199, evaluated_steps=100), orders=Orders(evaluations_asked=1)), 1e9
+    )
+    assert schedule.due(View(Counts(200, evaluated_steps=100)), 0)
 
 
 @pytest.mark.parametrize(("score", "rest"), [(16, 360), (15, 90)])

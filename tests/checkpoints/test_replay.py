@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qfleet.checkpoints.replay import restore_shards, save_shard
-from qfleet.checkpoints.store import Store
 from qfleet.core.experience import Chunk
 from qfleet.core.frames import FrameCodec, FrameTable
 from qfleet.core.settings import AlgorithmSettings
 from qfleet.replay_service.links import DirectLink
 from qfleet.replay_service.shard import Priorities, Shard
 from qfleet.replay_service.transitions import stack_ids
+from qfleet.storage.store import Store
 from tests.parts import NUMBERS, numbered_chunk, plain, stamp
 
 STACKS = plain((32, 32), "uint8", stack=4)

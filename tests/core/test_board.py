@@ -129,3 +129,15 @@ def test_a_wrong_password_is_named_but_not_shown(redis_url):
     with pytest.raises(BadInputError, match="password") as caught:
         check_reachable(redis_url.replace("s3cret", "hunter2"))
     assert "hunter2" not in str(caught.value)
+
+
+def test_each_actors_rule_keeps_the_state_of_its_newest_incarnation(board):
+    board.check_in(Report("actor", 1, incarnation=5))
+    for actor, incarnation, data in (
+        (0, 0, b"old"),
+        (0, 0, b"\n\0"),
+        (1, 5, b"new"),
+        (1, 4, b"late"),
+    ):
+        board.post_rule_state(actor, incarnation, data)
+    assert board.rule_states() == {0: b"\n\0", 1: b"new"}

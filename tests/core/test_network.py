@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qfleet.core.network import Head, QNetwork
+from qfleet.core.layers import Convolution
+from qfleet.core.network import QNetwork
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.stack_kernel import normalize_stacks
-from qfleet.core.torsos import Convolution
 from tests.parts import plain
 
 ATARI = plain((84, 84), "uint8", 18, stack=4, layout="hw")
@@ -32,14 +32,7 @@ def test_the_nature_network_has_the_papers_layers():
     assert sum(parameter.numel() for parameter in network.parameters()) == expected
 
 
-def test_the_dueling_head_adds_centred_advantages_to_the_value():
-    head = Head(features=4, actions=3, dueling=True)
-    head.linear.weight.data = torch.eye(4)
-    # V = 10 and A = (1, 2, 6), whose mean is 3.
-    assert head(torch.tensor([[10.0, 1.0, 2.0, 6.0]])).tolist() == [[8.0, 9.0, 13.0]]
-
-
-@pytest.mark.parametrize("torso", ["nature", "small", "mlp", "linear"])
+@pytest.mark.parametrize("torso", ["nature", "small", "impala", "mlp", "linear"])
 def test_bf16_gives_fp32_q_values_close_to_those_of_fp32(torso):
     torch.manual_seed(0)
     exact, fast = (

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import qfleet
-from qfleet.checkpoints.store import Store
 from qfleet.core.policy_file import read_policy
+from qfleet.storage.store import Store
 from tests.end_to_end.commands import QFLEET, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.machine import wait_until

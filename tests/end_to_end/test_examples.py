@@ -3,15 +3,17 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.end_to_end.commands import qfleet
+from tests.end_to_end.commands import qfleet, summary
 from tests.machine import ROOT
 
 
@@ -47,9 +49,49 @@ def test_the_notebook_shows_progress_in_one_place_and_a_plot(monkeypatch, tmp_pa
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = NotebookClient(nbformat.read("examples/notebook.ipynb", 4), timeout=240).execute()
     _, training, plot, _, last = (c.outputs for c in notebook.cells if c.cell_type == "code")
-    shown = [each["data"]["text/plain"] for each in training]
+    shown = [each["data"]["text/plain"] for each in training if "data" in each]
     [panel] = [text for text in shown if "steps/s" in text]
     assert "stopped" in panel
     assert "stopped by the callback" in shown[-1]
     assert "image/png" in plot[0]["data"]
     assert last[0]["data"]["text/plain"] == "(array([1, 1, 1, 1, 1, 1, 1]), -7.0)"
+
+
+def test_the_custom_loss_is_short_and_solves_cartpole_and_report_compares_it():
+    assert len(Path("examples/custom_loss.py").read_text().splitlines()) <= 30
+    own = ["--set=algorithm.loss=examples/custom_loss.py:dqn_reg", "--set=runtime=inline"]
+    assert qfleet("train", "CartPole-v1", "--score=150", "--steps=60k", *own).returncode == 0
+    [run] = Path("runs").iterdir()
+    assert summary(run)["reason"] == "reached a score of 150"
+    assert abs(summary(run)["plugin_metrics"]["td_error"]) < 10
+    printed = qfleet("report", run, "--csv", "table.csv", "--plot", "curves.png").stdout
+    assert ("One seed gives no interval" in printed, Path("curves.png").exists()) == (True, True)
+    assert str(summary(run)["last_eval_return_mean"]) in Path("table.csv").read_text()
+
+
+def example(name):
+    command = [sys.executable, f"examples/{name}.py", "3k"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"HOME": str(Path.cwd())}
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_tune_sweep_runs_a_trial_for_each_setting():
+    printed = example("sweep")
+    assert ("algorithm.n_step=1" in printed, "algorithm.n_step=5" in printed) == (True, True)
+    assert "The best: {'algorithm.n_step'" in printed
+
+
+def test_mlflow_gets_the_figures():
+    example("log_to_mlflow")
+    with closing(sqlite3.connect("mlflow.db")) as store:
+        [steps] = store.execute("select max(value) from metrics where key = 'env_steps'").fetchone()
+    assert steps == 3000
+
+
+def test_weights_and_biases_gets_the_figures_offline():
+    assert "Logged: 3000 steps" in example("log_to_wandb")
+    [log] = Path("wandb").glob("offline-run-*/*.wandb")
+    assert b"last_eval_return_mean" in log.read_bytes()

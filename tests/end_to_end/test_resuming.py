@@ -13,8 +13,8 @@ import pytest
 
 import qfleet
 import qfleet.supervision.supervisor
-from qfleet.checkpoints.store import Store
 from qfleet.core.policy_file import read_policy
+from qfleet.storage.store import Store
 from tests.end_to_end.commands import learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.machine import free_port, need_program, wait_until

@@ -11,7 +11,7 @@ from qfleet.core.experience import Sample
 from qfleet.core.frames import FrameTable
 from qfleet.core.network import QNetwork
 from qfleet.core.settings import NetworkSettings
-from qfleet.learner.losses import dqn_loss
+from qfleet.learner.losses import squared
 from qfleet.learner.target import TargetNetwork
 from qfleet.replay_service.client import shard_statuses
 from tests.parts import NUMBERS, Bench, step_until_idle
@@ -24,15 +24,15 @@ def followed_bias(period, tau):
     online = QNetwork(NUMBERS, NetworkSettings(torso="linear"))
     target = TargetNetwork(online, "bf16", period, tau)
     online.head.linear.bias.data.fill_(8.0)
-    return [(target.follow(n), target.working.head.linear.bias[0].item()) for n in (1, 2, 3)]
+    return [target.follow(n) or target.working.head.linear.bias[0].item() for n in (1, 2, 3)]
 
 
 def test_a_hard_sync_copies_once_a_period():
-    assert followed_bias(period=2, tau=1.0) == [(False, 0), (True, 8), (False, 8)]
+    assert followed_bias(period=2, tau=1.0) == [0, 8, 8]
 
 
-def test_polyak_averaging_moves_at_every_update_and_publishes_once_a_period():
-    assert followed_bias(period=2, tau=0.5) == [(False, 4), (True, 6), (False, 7)]
+def test_polyak_averaging_moves_at_every_update():
+    assert followed_bias(period=2, tau=0.5) == [4, 6, 7]
 
 
 def warmed_up(bench):
@@ -146,7 +146,7 @@ def test_slices_and_rounding_follow_a_plain_training_loop(tmp_path, slices, prec
         optimizer = torch.optim.Adam(plain.parameters(), 0.01, eps=1)
         for sample in list(learner._feed._arrived)[:3]:
             batch = learner._feed.to_device(sample)
-            loss = dqn_loss(batch, plain, start, settings=bench.job.settings.algorithm)
+            loss = squared(batch, plain, start, settings=bench.job.settings.algorithm)
             optimizer.zero_grad()
             (loss.per_sample * batch.weight).mean().backward()
             optimizer.step()

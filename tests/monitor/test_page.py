@@ -92,3 +92,15 @@ def test_the_token_works_as_a_browsers_password(page, tmp_path, monkeypatch):
         page.goto(str(client.base_url).replace("//", "//me:sesame@"))
         assert drawn(page, "Loss")[1] == [3, 2, 1]
     assert "sesame" not in page.content()
+
+
+def test_a_plug_ins_own_metric_gets_a_chart_and_a_series(page, tmp_path):
+    run = write_run(tmp_path / "run", plugin_metrics={"<i>gap</i>": 7})
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write('{"seconds": 6, "env_steps": 300, "plugin_metrics": {"<i>gap</i>": 7}}\n')
+    with served(run) as client:
+        page.goto(str(client.base_url))
+        assert drawn(page, "<i>gap</i>") == [[300], [7]]
+        assert 'qfleet_plugin_metric{name="<i>gap</i>",run="run"} 7' in client.get("/metrics").text
+        only = client.get("/api/history", params={"figure": "plugin/<i>gap</i>"}).json()["curves"]
+    assert list(only) == ["plugin/<i>gap</i>"]

@@ -24,7 +24,7 @@ from qfleet.core.board.redis.connection import connect, transaction
 from qfleet.core.errors import UnreachableError
 
 _STANDING = ("reports", "counts", "totals", "orders")
-_KEYS = (*_STANDING, "weights", "version", "state", "evaluations")
+_KEYS = (*_STANDING, "weights", "version", "state", "rule_states", "evaluations")
 _TIMEOUT_SECONDS = 15
 
 # In the hash `counts`, a role has its incarnation and then its counts, as a JSON list. A report is
@@ -46,13 +46,13 @@ if stored then
 end
 return {stored and 1 or 0, sums}
 """
-# Sets keys for a role, unless a later incarnation has taken its place.
-_SET_IF_CURRENT = """
+# These write for a role, unless a later incarnation has taken its place.
+_IF_CURRENT = """
 local current = cjson.decode(redis.call('HGET', KEYS[1], ARGV[1]) or '[-1]')[1]
-if tonumber(ARGV[2]) >= current then
-  for i = 2, #KEYS do redis.call('SET', KEYS[i], ARGV[i + 1]) end
-end
+if tonumber(ARGV[2]) < current then return end
 """
+_SET_IF_CURRENT = _IF_CURRENT + "for i = 2, #KEYS do redis.call('SET', KEYS[i], ARGV[i + 1]) end"
+_HSET_IF_CURRENT = _IF_CURRENT + "redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])"
 
 _REPORT = TypeAdapter(Report)
 _ORDERS = TypeAdapter(Orders)
@@ -93,6 +93,16 @@ class RedisBoard:
 
     def learner_state(self) -> LearnerState | None:
         return self._get("state", LearnerState)
+
+    def post_rule_state(self, actor: int, incarnation: int, data: bytes) -> None:
+        keys = self._key["counts"], self._key["rule_states"]
+        with self._transaction("rule_states") as (pipe, _):
+            pipe.eval(_HSET_IF_CURRENT, 2, *keys, f"actor {actor}", incarnation, actor, data)
+
+    def rule_states(self) -> dict[int, bytes]:
+        with self._transaction() as (pipe, replies):
+            pipe.hgetall(self._key["rule_states"])
+        return {int(actor): data for actor, data in replies[0].items()}
 
     def post_evaluation(self, evaluation: Evaluation) -> None:
         weights = evaluation.weights

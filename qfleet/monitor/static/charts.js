@@ -41,6 +41,7 @@ const AXES = {
   },
 };
 const BYTES_AXIS = { size: 68, incrs: Array.from({ length: 40 }, (_, i) => 2 ** (i + 18)) };
+const PLUGIN = "plugin/";
 const HEIGHT = 180;
 const COLOURS = 8;
 const DASHES = [[], [6, 4], [2, 3]];
@@ -161,5 +162,13 @@ class Chart {
 /** Gives a function that shows { runs: [{ name, curves }], selected, axis, dark }. */
 export function makeCharts(parent) {
   const charts = CHARTS.map((spec) => new Chart(spec, parent));
-  return (view) => charts.forEach((chart) => chart.show(view));
+  const added = new Set(); // the curves of plug-ins' own metrics
+  return (view) => {
+    for (const figure of view.runs.flatMap((run) => Object.keys(run.curves))) {
+      if (!figure.startsWith(PLUGIN) || added.has(figure)) continue;
+      added.add(figure);
+      charts.push(new Chart({ title: figure.slice(PLUGIN.length), lines: { [figure]: "value" } }, parent));
+    }
+    charts.forEach((chart) => chart.show(view));
+  };
 }

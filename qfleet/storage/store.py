@@ -9,9 +9,9 @@ from typing import Any
 
 import fsspec
 
-from qfleet.checkpoints.manifest import DamagedError, Manifest, digest
 from qfleet.core.errors import BadInputError
 from qfleet.run_files import replace_file
+from qfleet.storage.manifest import DamagedError, Manifest, digest
 
 _MANIFEST = re.compile(r"checkpoint-(\d+)\.json")
 _OBJECT = re.compile(r"[0-9a-f]{64}|\.[0-9a-f]{64}\.partial")

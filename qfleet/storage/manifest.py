@@ -55,11 +55,13 @@ class Manifest(Standing, frozen=True):
     number: int
     writer: str  # which command
     learner: Digest
+    rules: dict[int, Digest] = {}  # the state of each actor's exploration rule, if it has any
     shards: list[ShardPart]
     files: dict[str, FilePart]  # of the run directory
 
     def objects(self) -> Iterator[str]:
         yield self.learner
+        yield from self.rules.values()
         for shard in self.shards:
             yield from (piece.object for piece in shard.pieces)
             yield from filter(None, [shard.priorities])

@@ -1,0 +1,37 @@
+"""The optimiser, and its learning rate over time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qfleet.core.settings import LearnerSettings
+
+# From the share of the decay that is done, and the last rate's share of the first, to this one's.
+_SCHEDULES: dict[str, Callable[[float, float], float]] = {
+    "constant": lambda done, end: 1.0,
+    "linear": lambda done, end: 1 - done + done * end,
+    "cosine": lambda done, end: end + (1 - end) * (1 + math.cos(math.pi * done)) / 2,
+    "exponential": lambda done, end: math.pow(end, done),
+}
+
+
+def learning_rate(settings: LearnerSettings, updates: int) -> float:
+    done = min(updates / settings.learning_rate_decay_updates, 1.0)
+    share = _SCHEDULES[settings.schedule](done, settings.learning_rate_end_share)
+    rising = min((updates + 1) / (settings.learning_rate_warmup_updates + 1), 1.0)
+    return settings.learning_rate * share * rising
+
+
+def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> torch.optim.Optimizer:
+    adam = {"eps": settings.adam_epsilon, "fused": True}
+    kinds: dict[str, tuple[Callable[..., torch.optim.Optimizer], dict[str, Any]]] = {
+        "adam": (torch.optim.Adam, adam),
+        "adamw": (torch.optim.AdamW, adam),
+        "rmsprop": (torch.optim.RMSprop, {}),
+        "sgd": (torch.optim.SGD, {}),
+    }
+    kind, usual = kinds[settings.optimizer]
+    return kind(parameters, lr=settings.learning_rate, **usual | settings.kwargs)

@@ -1,0 +1,1 @@
+"""The format of checkpoints: manifests, and a store of the objects that they name."""
