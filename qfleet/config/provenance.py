@@ -1,26 +1,33 @@
-"""What a result came from, beside its settings: versions, code, hardware and the seed."""
+"""What a result came from, command by command: versions, code, settings, hardware and seed."""
 
 import hashlib
 import inspect
+import json
 import platform
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from qfleet.actors.gym_task import GymTask
-from qfleet.config.resolve import Job
+from qfleet.config.choices import flatten
 from qfleet.core import factories
+from qfleet.core.settings import Settings
+
+if TYPE_CHECKING:
+    from qfleet.config.resolve import Job
 
 _PACKAGES = ("qfleet", "torch", "numpy", "gymnasium", "ale-py", "ray")
+_FINGERPRINT_DIGITS = 12
 
 
-def provenance(job: Job) -> dict[str, Any]:
+def provenance(job: "Job") -> dict[str, Any]:
     """Of one command. It names no user and no host."""
+    import torch  # a report needs `fingerprint`, and neither PyTorch nor Gymnasium
+
+    from qfleet.actors.gym_task import GymTask
+
     settings, hardware = job.settings, job.hardware
     code = {key: factories.load(name) for key, name in settings.factories.items()}
     packages = list(_PACKAGES)
@@ -36,6 +43,8 @@ def provenance(job: Job) -> dict[str, Any]:
         "seed": settings.seed,
         "versions": {"python": platform.python_version()} | _versions(packages),
         "source_sha256": {key: _digest(each) for key, each in code.items()},
+        "settings_sha256": _fingerprints(settings),
+        "planned": sorted(job.planned),
         "system": f"{sys.platform} {platform.machine()}",
         "processor": torch.cpu.get_capabilities().get("cpu_name"),
         "gpu": torch.cuda.get_device_name(settings.learner.device) if on_own_gpu else None,
@@ -43,6 +52,27 @@ def provenance(job: Job) -> dict[str, Any]:
         "memory_bytes": hardware.memory_bytes,
         "nodes": len(hardware.nodes) or 1,
     }
+
+
+def fingerprint(value: Any) -> str:
+    """The same for equal values, however they are spelled."""
+    text = json.dumps(_by_value(value), sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:_FINGERPRINT_DIGITS]
+
+
+def _by_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _by_value(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_by_value, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _fingerprints(settings: Settings) -> dict[str, str]:
+    """Code that has only moved keeps its fingerprint."""
+    values = flatten(settings.model_dump(exclude={"checkpoint", "monitor"}))
+    values |= {key: factories.identity(values[key]) for key in ("env.id", *settings.factories)}
+    return {key: fingerprint(value) for key, value in values.items()}
 
 
 def _versions(packages: list[str]) -> dict[str, str]:

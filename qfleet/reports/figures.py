@@ -9,7 +9,7 @@ from qfleet.core.spaces import Array
 from qfleet.plots import new_figure, save_figure
 from qfleet.reports.groups import Group
 from qfleet.reports.human import RANDOM_AND_HUMAN, human_normalized
-from qfleet.reports.runs import Record
+from qfleet.reports.runs import Record, shared_measure
 from qfleet.reports.scores import games_of
 from qfleet.reports.statistics import interquartile_mean, interval, mean
 from qfleet.status import printable
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_AXES = {"env_steps": "Agent steps", "seconds": "Seconds"}
+_AXES = {"env_steps": "Agent steps", "updates": "Updates", "seconds": "Seconds"}
 _POINTS, _RESAMPLES = 100, 500
 _MOST_GAMES_APART = 6
 _ROW_INCHES = 3.2
@@ -35,10 +35,14 @@ def curves(groups: list[Group], file: Path | None) -> "Figure":
     for task, pair in zip(
         rows, figure.subplots(len(rows), 2, sharey="row", squeeze=False), strict=True
     ):
-        for axes, (along, label) in zip(pair, _AXES.items(), strict=True):
+        shown = [task] if task else games
+        work = shared_measure(
+            record for group in groups for each in shown for record in group.by_task.get(each, [])
+        )
+        for axes, along in zip(pair, (work, "seconds"), strict=True):
             for number, group in enumerate(groups):
                 _draw(axes, group, task, along, f"C{number}")
-            axes.set_xlabel(label)
+            axes.set_xlabel(_AXES[along])
             axes.grid(alpha=0.3)
         pair[0].set_title(printable(task or "Atari games"), loc="left", parse_math=False)
         pair[0].set_ylabel("Mean return" if task else "Human-normalised IQM")

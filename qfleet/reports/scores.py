@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qfleet.reports.groups import Group, differ_in_length
+from qfleet.reports.groups import Group
 from qfleet.reports.human import RANDOM_AND_HUMAN, human_normalized
+from qfleet.reports.runs import UNITS, differ_in_length, shared_measure
 from qfleet.reports.statistics import Estimate, estimate, interquartile_mean, mean, median
 
 
@@ -18,8 +19,9 @@ class Row:
     task: str
     human_normalized: bool
     runs: int
-    fewest_steps: int
-    most_steps: int
+    shortest: int
+    longest: int
+    length_unit: str  # steps or, for runs from logged data alone, updates
     equal_lengths: bool
     mean: Estimate
     median: Estimate
@@ -39,22 +41,25 @@ def games_of(group: Group) -> list[str]:
 
 
 def _row(group: Group, tasks: list[str], *, normalized: bool) -> Row:
-    last, best, steps = [], [], list[int]()
+    last, best = [], []
     for task in tasks:
         records = group.by_task[task]
         scores = np.array([[record.last, record.best] for record in records])
         scores = human_normalized(task, scores) if normalized else scores
         last.append(scores[:, 0])
         best.append(scores[:, 1])
-        steps += [record.env_steps for record in records]
+    runs = [record for task in tasks for record in group.by_task[task]]
+    measure = shared_measure(runs)
+    lengths = [record.length(measure) for record in runs]
     return Row(
         group.label,
         tasks[0] if len(tasks) == 1 else f"{len(tasks)} Atari games",
         normalized,
-        len(steps),
-        min(steps),
-        max(steps),
-        not differ_in_length([record for task in tasks for record in group.by_task[task]]),
+        len(runs),
+        min(lengths),
+        max(lengths),
+        UNITS[measure],
+        not differ_in_length(lengths),
         estimate(mean, last),
         estimate(median, last),
         estimate(interquartile_mean, last),

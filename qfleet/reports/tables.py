@@ -34,11 +34,8 @@ def as_text(groups: list[Group], rows: list[Row], notes: list[str]) -> str:
 
 
 def _cells(row: Row) -> list[str]:
-    steps = (
-        f"{row.most_steps:,}"
-        if row.equal_lengths
-        else f"{row.fewest_steps:,} to {row.most_steps:,}"
-    )
+    steps = f"{row.longest:,}" if row.equal_lengths else f"{row.shortest:,} to {row.longest:,}"
+    steps += " updates" * (row.length_unit == "updates")
     task = row.task + ", human-normalised" * row.human_normalized
     scores = map(_spelled, (row.mean, row.median, row.interquartile_mean))
     return [row.group, task, str(row.runs), steps, *scores, spell_number(row.best_mean)]
