@@ -1,5 +1,6 @@
 """Control: learns q̂(s, a) = wₐ·x(s) while acting ε-greedily on it. With no features, a table."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -13,7 +14,7 @@ from qfleet.textbook.episodes import MOST_STEPS, Endings, Episode, Game, Step
 from qfleet.textbook.features import Checked, Features, OneHot
 from qfleet.textbook.prediction import first_visits
 from qfleet.textbook.schedules import Schedule, value_at
-from qfleet.textbook.updates import DivergedError, gradient_step
+from qfleet.textbook.updates import DivergedError, Growth, gradient_step
 
 
 class Options(TypedDict, total=False):
@@ -38,6 +39,9 @@ class Control:
 
     def __call__(self, state: Any, mask: Array | None = None) -> int:
         return int(_masked(self.values(state), mask).argmax()) + self.action_start
+
+    def best_of(self, state: Any, actions: Array) -> int:
+        return int(actions[self.values(state)[actions - self.action_start].argmax()])
 
     def values(self, state: Any) -> Array:
         return np.asarray(self.w @ self.features(state))
@@ -102,7 +106,7 @@ def monte_carlo_control(
             moments.append(agent.see(agent.game.step(moments[-1].action)))
         episode, last = _episode_of(moments), moments[-1]
         returns = episode.returns(gamma, last.q[last.action])
-        pairs = ([*np.ravel(each.step.state), each.action] for each in moments[:-1])
+        pairs = ((each.step.state, each.action) for each in moments[:-1])
         for t in first_visits(pairs) if first_visit else range(len(returns)):
             gradient_step(agent.w[0, moments[t].action], moments[t].x, returns[t], agent.alpha)
         return episode
@@ -152,7 +156,7 @@ class _Agent:
         self.alpha = self._epsilon = 0.0
 
     def run(self, episodes: int, learn: Callable[["_Agent"], Episode]) -> Control:
-        log, diverged = [], False
+        log, growth = [], Growth(self.w, self.gamma)
         try:
             for number in range(episodes):
                 self.alpha = value_at(self._options.get("alpha", 0.1), number, "alpha")
@@ -160,7 +164,9 @@ class _Agent:
                 episode = learn(self)
                 log.append((sum(episode.rewards), len(episode.actions), episode.actions[0]))
                 self._endings.see(len(episode.actions), episode.terminated)
+                growth.see(episode.rewards)
             self._endings.conclude()
+            diverged = growth.has_run_away(self.w, self._x.largest)
         except DivergedError:
             diverged = True
         returns, lengths, firsts = np.reshape(log, (-1, 3)).T
@@ -194,10 +200,21 @@ def _masked(q: Array, allowed: Array | None) -> Array:
 
 
 def _table(env: gym.Env[Any, Any]) -> Features:
+    """A state of several integers has the row that `np.ravel_multi_index` gives it."""
     space = env.observation_space
-    if not isinstance(space, gym.spaces.Discrete):
+    if isinstance(space, gym.spaces.Discrete):
+        one_hot, start = OneHot(int(space.n)), int(space.start)
+        return lambda state: one_hot(state - start)
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        counts, starts = space.nvec.ravel().tolist(), space.start.ravel()
+    elif isinstance(space, gym.spaces.Tuple) and all(
+        isinstance(part, gym.spaces.Discrete) for part in space
+    ):
+        counts, starts = [int(part.n) for part in space], np.array([part.start for part in space])
+    else:
         raise BadInputError(
-            f"A table needs Discrete states, not {space}.\nGive features, such as TileCoding."
+            f"A table needs Discrete states, a Tuple of them or MultiDiscrete ones, not {space}.\n"
+            "Give features, such as TileCoding."
         )
-    one_hot, start = OneHot(int(space.n)), int(space.start)
-    return lambda state: one_hot(state - start)
+    one_hot = OneHot(math.prod(counts))
+    return lambda state: one_hot(int(np.ravel_multi_index(np.ravel(state) - starts, counts)))

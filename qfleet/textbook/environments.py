@@ -116,8 +116,11 @@ class MaximizationBias(_FromModel):
         state, reward, terminated, truncated, info = super().step(action)
         return state, reward + noise, terminated, truncated, info
 
+    def action_mask(self, state: int) -> Array:
+        return np.array(self._masks[state])
+
     def _info(self) -> dict[str, Any]:
-        return {MASK: self._masks[self._state].copy()}
+        return {MASK: self.action_mask(self._state)}
 
 
 for _kind in (WindyGridworld, Baird, RandomWalk, MaximizationBias):

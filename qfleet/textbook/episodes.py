@@ -4,9 +4,9 @@ import copy
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -14,12 +14,20 @@ from numpy.typing import ArrayLike
 
 from qfleet.core.errors import BadInputError
 from qfleet.core.spaces import MASK, Array
-from qfleet.textbook.model import check_gamma, never_ends, policy_table
+from qfleet.textbook.model import check_gamma, never_ends, policy_table, uniform
 
-Policy: TypeAlias = Callable[[Any], Any] | ArrayLike | None  # a function, a table, or random
+# A function, a table, or None: at random among the allowed actions.
+Policy: TypeAlias = Callable[[Any], Any] | ArrayLike | None
 
 MOST_STEPS = 10_000  # of an episode, by default
 _PATIENCE_STEPS = 200_000  # for a first termination, where the discount is 1
+
+
+@runtime_checkable
+class Greedy(Protocol):
+    """A learned policy. It knows nothing of masked actions, so it is told which are allowed."""
+
+    def best_of(self, state: Any, actions: Array) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -103,43 +111,63 @@ def rollouts(
     most_steps: int = MOST_STEPS,
 ) -> list[Episode]:
     """With a `target` policy, they carry the ratios that let it be learned about off-policy."""
-    game, table, ratios = Game(env, seed, most_steps), None, None
-    if not (policy is None or callable(policy)) or target is not None:
-        if callable(policy) or not isinstance(env.observation_space, gym.spaces.Discrete):
-            raise BadInputError(
-                "Tables of a policy are for Discrete states, and a target needs both as tables."
-            )
-        table = policy_table(policy, int(env.observation_space.n), game.actions)
-        if target is not None:
-            wanted = policy_table(target, *table.shape)
-            if wanted[table == 0].any():
-                raise BadInputError("The target policy takes an action that this one never tries.")
-            ratios = wanted / np.where(table, table, 1)
+    game = Game(env, seed, most_steps)
+    if callable(policy) and target is not None:
+        raise BadInputError("A target needs the chances of the policy that plays: give a table.")
+    table = None if policy is None or callable(policy) else _table(policy, env, game.actions)
+    wanted = None if target is None else _table(target, env, game.actions)
+    if table is not None and wanted is not None:
+        _check_covered(wanted, table)
 
     def choose(now: Step) -> int:
+        if now.allowed is not None and isinstance(policy, Greedy):
+            allowed = np.flatnonzero(now.allowed) + game.first_action
+            return policy.best_of(now.state, allowed) - game.first_action
         if callable(policy):
             return int(policy(now.state)) - game.first_action
         if table is None:
             return game.any_action(now.allowed)
         return int(table[now.state, :-1].cumsum().searchsorted(game.rng.random(), side="right"))
 
+    def ratios(wanted: Array, steps: list[Step], actions: list[int]) -> list[float]:
+        states, every = [step.state for step in steps], np.ones(game.actions)
+        masks = [every if step.allowed is None else step.allowed for step in steps]
+        played = uniform(np.array(masks)) if table is None else table[states]
+        _check_covered(wanted[states], played)
+        return list(wanted[states, actions] / played[range(len(steps)), actions])
+
     def play() -> Episode:
         steps, actions = [game.reset()], []
         while not steps[-1].ended:
             actions.append(choose(steps[-1]))
             steps.append(game.step(actions[-1]))
-        states = [step.state for step in steps]
-        own = None if ratios is None else ratios[states[:-1], actions].tolist()
-        actions = [action + game.first_action for action in actions]
         return Episode(
-            states, actions, [step.reward for step in steps[1:]], steps[-1].terminated, own
+            [step.state for step in steps],
+            [action + game.first_action for action in actions],
+            [step.reward for step in steps[1:]],
+            steps[-1].terminated,
+            None if wanted is None else ratios(wanted, steps[:-1], actions),
         )
 
     return [play() for _ in range(episodes)]
 
 
+def _table(policy: ArrayLike, env: gym.Env[Any, Any], actions: int) -> Array:
+    if not isinstance(space := env.observation_space, gym.spaces.Discrete):
+        raise BadInputError(f"A table of a policy is for Discrete states, not {space}.")
+    return policy_table(policy, int(space.n), actions)
+
+
+def _check_covered(wanted: Array, played: Array) -> None:
+    if wanted[played == 0].any():
+        raise BadInputError("The target policy takes an action that this one never tries.")
+
+
 class Transitions(NamedTuple):
-    """Arrays with a row for each step. `save` writes what `qfleet train --dataset` reads."""
+    """Arrays with a row for each step. `save` writes what `qfleet train --dataset` reads.
+
+    The states of a Tuple or a Dict are held as they are, in an array of objects.
+    """
 
     observations: Array
     actions: Array
@@ -156,7 +184,24 @@ class Transitions(NamedTuple):
                     each.states[:-1], each.actions, each.rewards, each.states[1:], ends, strict=True
                 )
 
-        return cls(*map(np.array, zip(*rows(), strict=True)))
+        return cls(*map(_column, zip(*rows(), strict=True)))
 
     def save(self, file: str | os.PathLike[str]) -> None:
-        np.savez_compressed(file, **self._asdict())
+        arrays: dict[str, Any] = {}
+        for name, rows in self._asdict().items():
+            arrays |= parts_of(rows, name) if np.asarray(rows).dtype == object else {name: rows}
+        np.savez_compressed(file, **arrays)
+
+
+def parts_of(states: Any, name: str = "") -> dict[str, Array]:
+    """An array of rows for each part of tuples and dictionaries, as `name.0` or `name.KEY`."""
+    if not isinstance(first := states[0], Mapping | tuple):
+        return {name: np.array(list(states))}
+    parts: dict[str, Array] = {}
+    for key in sorted(first, key=str) if isinstance(first, Mapping) else range(len(first)):
+        parts |= parts_of([state[key] for state in states], f"{name}.{key}")
+    return parts
+
+
+def _column(rows: Sequence[Any]) -> Array:
+    return np.fromiter(rows, object) if isinstance(rows[0], Mapping | tuple) else np.array(rows)

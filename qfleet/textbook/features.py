@@ -19,8 +19,9 @@ class Checked:
     """Features that are held to one size: that of the weights, or else of the first vector."""
 
     def __init__(self, features: Features, size: int | None = None) -> None:
-        self._features = features if callable(features) else np.asarray(features, float).__getitem__
+        self._features = features if callable(features) else _rows_of(np.asarray(features, float))
         self._size = size
+        self.largest: Array | float = 0.0  # |x| so far, for each feature
 
     def __call__(self, state: Any) -> Array:
         x = np.asarray(self._features(state), float)
@@ -33,10 +34,30 @@ class Checked:
             self._size = len(x)
         if not np.isfinite(x @ x):
             raise BadInputError(f"The features of {state!r:.60} are NaN or infinite.")
+        self.largest = np.maximum(self.largest, np.abs(x))
         return x
 
     def of_all(self, states: Any) -> Array:
         return np.array([self(state) for state in states])
+
+
+def _rows_of(table: Array) -> Callable[[Any], Array]:
+    def row(state: Any) -> Array:
+        try:
+            return np.asarray(table[state])
+        except IndexError:
+            raise BadInputError(
+                f"The table of features has the shape {table.shape}, and no row for {state!r:.60}."
+            ) from None
+
+    return row
+
+
+def _check_size(size: int) -> None:
+    if not 1 <= size <= _MOST_FEATURES:
+        raise BadInputError(
+            f"That makes {size:,} features, and there may be 1 to {_MOST_FEATURES:,}."
+        )
 
 
 class Aggregation:
@@ -45,6 +66,7 @@ class Aggregation:
     def __init__(self, states: int, groups: int) -> None:
         if not 1 <= groups <= states:
             raise BadInputError(f"{states} states cannot make {groups} groups.")
+        _check_size(groups)
         self._states, self._groups = states, groups
 
     def __call__(self, state: int) -> Array:
@@ -75,10 +97,7 @@ class _InBox:
                 f"Features need finite bounds, with low below high, not {low!r} and {high!r}."
             )
         self._axes, self._size = len(self._low), size(len(self._low))
-        if not 1 <= self._size <= _MOST_FEATURES:
-            raise BadInputError(
-                f"That makes {self._size:,} features, and there may be 1 to {_MOST_FEATURES:,}."
-            )
+        _check_size(self._size)
 
     def _unit(self, state: ArrayLike) -> Array:
         """From 0 to 1 on each axis."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from qfleet.core.errors import BadInputError
 from qfleet.core.spaces import Array
-from qfleet.textbook.episodes import Endings, Transitions
+from qfleet.textbook.episodes import Endings, Transitions, parts_of
 
 _GROWTH = 100  # times the largest return that the rewards allow
 
@@ -28,12 +28,18 @@ class FittedQ:
     regressors: list[Regressor]  # one for each
     diverged: bool = False
 
-    def __call__(self, state: ArrayLike) -> int:
-        return int(self.actions[self.values(np.array([state]))[0].argmax()])
+    def __call__(self, state: Any) -> int:
+        return self.best_of(state, self.actions)
 
-    def values(self, states: ArrayLike) -> Array:
+    def best_of(self, state: Any, actions: Array) -> int:
+        """If the data has none of them, the first."""
+        q = dict(zip(self.actions, self.values([state])[0], strict=True))
+        return int(max(actions, key=lambda action: q.get(action, -np.inf)))
+
+    def values(self, states: Any) -> Array:
         """[n, actions]"""
-        return np.column_stack([each.predict(_rows(states)) for each in self.regressors])
+        rows = _rows(states)
+        return np.column_stack([each.predict(rows) for each in self.regressors])
 
 
 def fitted_q_iteration(
@@ -44,7 +50,7 @@ def fitted_q_iteration(
     `regressor` is never changed: each fit is of a fresh copy.
     """
     data = _checked(transitions, regressor, gamma, iterations)
-    actions, states, targets = np.unique(data.actions), _rows(data.observations), data.rewards
+    actions, states, targets = np.unique(data.actions), data.observations, data.rewards
     largest = _GROWTH * (np.abs(data.rewards).max() + 1) * iterations
     for _ in range(iterations):
         q = FittedQ(actions, [copy.deepcopy(regressor) for _ in actions])
@@ -57,8 +63,12 @@ def fitted_q_iteration(
     return q
 
 
-def _rows(states: ArrayLike) -> Array:
-    return (array := np.asarray(states, float)).reshape(len(array), -1)
+def _rows(states: Any) -> Array:
+    if isinstance(states, np.ndarray) and states.dtype != object:
+        return states.astype(float, copy=False).reshape(len(states), -1)
+    return np.hstack(
+        [part.astype(float).reshape(len(part), -1) for part in parts_of(states).values()]
+    )
 
 
 def _checked(
@@ -70,14 +80,30 @@ def _checked(
         raise BadInputError(
             "The regressor is an object with `fit` and `predict`, such as DecisionTreeRegressor()."
         )
-    data, endings = Transitions(*map(np.asarray, transitions)), Endings(gamma)
+    data = Transitions(**{name: _read(name, rows) for name, rows in transitions._asdict().items()})
     for name, values in data._asdict().items():
-        if len(values) != len(data.actions) or not len(values) or not np.isfinite(values).all():
+        if len(values) != len(data.actions) or not np.isfinite(values).all():
             raise BadInputError(
                 f"{name} needs a finite row for each of {len(data.actions)} actions."
             )
+    if data.observations.shape != data.next_observations.shape:
+        raise BadInputError("observations and next_observations differ in size.")
     if iterations < 1:
         raise BadInputError("Make one iteration or more.")
+    endings = Endings(gamma)
     endings.see(len(data.actions), bool(data.terminations.any()))
     endings.conclude()
     return data
+
+
+def _read(name: str, given: Any) -> Array:
+    """States as [n, numbers], and the rest as [n]."""
+    try:
+        rows = _rows(given)
+    except (LookupError, TypeError, ValueError) as error:
+        raise BadInputError(f"{name} needs one row of numbers or more, all of one size.") from error
+    if name.endswith("observations"):
+        return rows
+    if rows.shape[1] != 1:
+        raise BadInputError(f"{name} needs one number in each row, not {rows.shape[1]}.")
+    return np.ravel(given)

@@ -8,13 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qfleet.core.errors import BadInputError
-from qfleet.core.spaces import Array
+from qfleet.core.spaces import MASK, Array
 
 HasModel: TypeAlias = "gym.Env[Any, Any] | Model"
 
 _FORM = (
     "It needs `P[state][action]`, a list of (probability, next_state, reward, terminated), with "
     "states and actions counted from 0, as FrozenLake has."
+)
+_ONLOOKERS = (  # wrappers that leave each step as the model has it
+    gym.wrappers.HumanRendering,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.RenderCollection,
+    gym.wrappers.TimeLimit,
 )
 
 
@@ -29,12 +38,13 @@ class Model:
     pair: Array  # action · states + state, which makes a maximum over actions quick
     next_state: Array
     probability: Array
+    allowed: Array | None = None  # [states, actions], if the environment has `action_mask(state)`
 
     @classmethod
     def of(cls, env: HasModel) -> "Model":
         if isinstance(env, Model):
             return env
-        env = getattr(env, "unwrapped", env)
+        env = _unwrapped(env)
         name = type(env).__name__
         if (table := getattr(env, "P", None)) is None:
             raise BadInputError(
@@ -42,6 +52,11 @@ class Model:
             )
         try:
             states, actions = len(table), len(table[0])
+            if odd := [state for state in range(states) if len(table[state]) != actions]:
+                raise BadInputError(
+                    f"In the model of {name}, state 0 has {actions} actions and state {odd[0]} has "
+                    f"{len(table[odd[0]])}.\nGive each as many, by repeating one if need be."
+                )
             rows = [
                 (action * states + state, *outcome)
                 for action in range(actions)
@@ -49,6 +64,8 @@ class Model:
                 for outcome in table[state][action]
             ]
             pair, chance, following, reward, ends = np.array(rows, float).T
+        except BadInputError:
+            raise
         except (LookupError, TypeError, ValueError) as error:
             raise BadInputError(f"Cannot read the model of {name}: {error!r}.\n{_FORM}") from error
         pair, on = pair.astype(int), (ends == 0) & (chance > 0)
@@ -69,10 +86,10 @@ class Model:
         ):
             if not is_right:
                 raise BadInputError(f"In the model of {name}, the {fault}.")
-        start = getattr(env, "initial_state_distrib", None)
-        return cls(
-            expected(reward), expected(ends), start, pair[on], following[on].astype(int), chance[on]
-        )
+        start, mask = getattr(env, "initial_state_distrib", None), getattr(env, MASK, None)
+        allowed = np.array([mask(each) for each in range(states)], bool) if callable(mask) else None
+        going_on = pair[on], following[on].astype(int), chance[on]
+        return cls(expected(reward), expected(ends), start, *going_on, allowed)
 
     @property
     def states(self) -> int:
@@ -88,7 +105,9 @@ class Model:
         return np.asarray(self.reward + gamma * self.expected_next(v))
 
     def under(self, policy: ArrayLike | None) -> "Model":
-        """The chain that a policy makes, as a model with one action."""
+        """The chain that a policy makes, as a model with one action. None is `uniform`."""
+        if policy is None:
+            policy = uniform(np.ones(self.reward.shape) if self.allowed is None else self.allowed)
         chances = policy_table(policy, *self.reward.shape)
         probability = self.probability * chances.T.ravel()[self.pair]
         reward, ending = (
@@ -105,17 +124,23 @@ class Model:
         )
 
     def ways_out(self, allowed: Array | bool = True) -> Array:
-        """For each state, an allowed action that may bring termination nearer, or else −1."""
-        way, nearer = np.full(self.states, -1), self.ending > 0
-        while (found := (usable := nearer & allowed).any(axis=1) & (way < 0)).any():
-            way[found] = usable[found].argmax(axis=1)
-            nearer = self.expected_next(found.astype(float)) > 0
+        """For each state, the allowed action likeliest to bring termination nearer, or else −1."""
+        way, nearer = np.full(self.states, -1), self.ending
+        while (found := (chance := nearer * allowed).any(axis=1) & (way < 0)).any():
+            way[found] = chance[found].argmax(axis=1)
+            nearer = self.expected_next(found.astype(float))
         return way
 
 
-def policy_table(policy: ArrayLike | None, states: int, actions: int) -> Array:
-    """π(a | s), from an action for each state or from such a table. None is uniform."""
-    given = np.full((states, actions), 1 / actions) if policy is None else np.asarray(policy)
+def uniform(allowed: Array) -> Array:
+    """The policy None: equal chances among the allowed actions, or among all where none is."""
+    choices = np.logical_or(allowed, ~np.any(allowed, axis=-1, keepdims=True))
+    return np.asarray(choices / choices.sum(axis=-1, keepdims=True))
+
+
+def policy_table(policy: ArrayLike, states: int, actions: int) -> Array:
+    """π(a | s), from an action for each state or from such a table."""
+    given = np.asarray(policy)
     if given.shape == (states,) and np.isin(given, np.arange(actions)).all():
         return np.asarray(np.eye(actions)[given.astype(int)])
     if given.shape != (states, actions) or given.min() < 0 or not np.allclose(given.sum(axis=1), 1):
@@ -136,3 +161,18 @@ def never_ends(what: str) -> BadInputError:
     return BadInputError(
         f"With a discount of 1, returns need episodes that end, and {what}.\nUse a gamma below 1."
     )
+
+
+def _unwrapped(env: Any) -> Any:
+    while isinstance(env, gym.Wrapper):
+        kind = type(env)
+        if kind not in _ONLOOKERS and (kind.step, kind.reset) != (
+            gym.Wrapper.step,
+            gym.Wrapper.reset,
+        ):
+            raise BadInputError(
+                f"{kind.__name__} may change states, actions or rewards, and the model inside it "
+                "would not show that.\nLearn from episodes, or pass `env.unwrapped`."
+            )
+        env = env.env
+    return env

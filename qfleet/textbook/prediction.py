@@ -1,6 +1,6 @@
 """Prediction: a policy's values as v̂(s) = w·x(s), from its episodes or from a model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,9 @@ from qfleet.textbook.episodes import Endings, Episode
 from qfleet.textbook.features import Checked, Features
 from qfleet.textbook.model import HasModel, Model
 from qfleet.textbook.schedules import Schedule, value_at
-from qfleet.textbook.updates import DivergedError, gradient_step, tdc_step
+from qfleet.textbook.updates import DivergedError, Growth, gradient_step, tdc_step
 
 _KEPT_WEIGHTS = 2**22  # numbers in a history, beyond which it is thinned
-_GROWTH = 1e6  # times the largest return that the rewards allow
 
 
 @dataclass(frozen=True)
@@ -152,23 +151,34 @@ def expected_td(
     xs, rewards, next_xs, shares = _expected_steps(Model.of(env), policy, seen_by, x, gamma)
     weights, helper = _first_weights(w, xs), np.zeros(xs.shape[1])
 
-    def sweep() -> Iterator[float]:
+    def sweep() -> Iterator[ArrayLike]:
         for _ in range(sweeps):
             if beta is None:
                 gradient_step(weights, xs, rewards + next_xs @ weights, alpha * shares)
             else:
                 tdc_step(weights, helper, xs, rewards, next_xs, alpha * shares, beta * shares)
-            yield float(np.abs(rewards).sum())
+            yield rewards
 
-    return _recorded(sweep(), weights, x)
+    return _recorded(sweep(), weights, x, gamma)
 
 
 def first_visits(keys: Iterable[Any]) -> list[int]:
     """The times at which each is first seen."""
     firsts: dict[Any, int] = {}
     for t, key in enumerate(keys):
-        firsts.setdefault(key if isinstance(key, int) else repr(np.asarray(key).tolist()), t)
+        firsts.setdefault(_plain(key), t)
     return list(firsts.values())
+
+
+def _plain(state: Any) -> Hashable:
+    """Equal for equal states, whether they hold Python's numbers or NumPy's."""
+    if isinstance(state, np.ndarray | np.generic):
+        state = state.tolist()
+    if isinstance(state, Mapping):
+        return frozenset((key, _plain(part)) for key, part in state.items())
+    if isinstance(state, list | tuple):
+        return tuple(map(_plain, state))
+    return state if isinstance(state, int | float) else repr(state)
 
 
 def _steps(episode: Episode, xs: Array, gamma: float) -> tuple[Array, Array, Array, Array]:
@@ -191,12 +201,16 @@ def _expected_steps(
 
 
 def _solve(x: Checked, parts: Iterable[tuple[Array, Array, Array, Any]]) -> Estimate:
-    """The w at which no update w·x → r + w·x' is left, on the whole. If many are, the shortest."""
+    """The w at which no update w·x → r + w·x' is left, on the whole.
+
+    Each feature is scaled to a largest size of 1, or else rounding would lose the small ones.
+    """
     a: Any = 0
     b: Any = 0
     for xs, rewards, next_xs, weights in parts:
         a, b = a + (xs.T * weights) @ (xs - next_xs), b + (xs.T * weights) @ rewards
-    w = np.linalg.lstsq(a, b)[0]
+    scale = np.where(x.largest, x.largest, 1)
+    w = np.linalg.lstsq(a / np.outer(scale, scale), b / scale)[0] / scale
     return Estimate(w, x, w[np.newaxis])
 
 
@@ -210,27 +224,27 @@ def _by_episodes(
     x, listed = Checked(features, None if w is None else np.size(w)), _ending(episodes, gamma)
     weights = _first_weights(w, x.of_all(listed[0].states[:1]))
 
-    def each() -> Iterator[float]:
+    def each() -> Iterator[ArrayLike]:
         for number, episode in enumerate(listed):
             learn(weights, episode, x.of_all(episode.states), number)
-            yield float(np.abs(episode.rewards).sum())
+            yield episode.rewards
 
-    return _recorded(each(), weights, x)
+    return _recorded(each(), weights, x, gamma)
 
 
-def _recorded(learning: Iterator[float], w: Array, x: Checked) -> Estimate:
-    """`learning` changes w, and gives the size of the rewards that it has just learned from."""
-    history, every, allowed = [w.copy()], 1, float(np.abs(w).max()) + 1
+def _recorded(learning: Iterator[ArrayLike], w: Array, x: Checked, gamma: float) -> Estimate:
+    """`learning` changes w, and gives the rewards that it has just learned from."""
+    history, every, growth = [w.copy()], 1, Growth(w, gamma)
     try:
         for number, rewards in enumerate(learning, 1):
-            allowed += rewards
+            growth.see(rewards)
             if number % every == 0:
                 history.append(w.copy())
             if len(history) * len(w) > _KEPT_WEIGHTS and len(history) > 2:
                 history, every = history[::2], 2 * every
     except DivergedError:
         return Estimate(w, x, np.array(history), diverged=True)
-    return Estimate(w, x, np.array(history), diverged=bool(np.abs(w).max() > _GROWTH * allowed))
+    return Estimate(w, x, np.array(history), diverged=growth.has_run_away(w, x.largest))
 
 
 def _first_weights(w: ArrayLike | None, xs: Array) -> Array:

@@ -5,14 +5,35 @@ which makes an expected update.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qfleet.core.spaces import Array
 
 _LARGEST_ERROR = 1e100  # far past any use, and far short of overflow
+_GROWTH = 100  # times the largest value that the rewards and the first weights explain
 
 
 class DivergedError(ArithmeticError):
     """The weights are left as they were before this update."""
+
+
+class Growth:
+    """Tells whether weights have run away. Each is judged by what it adds to a value, wᵢ · xᵢ, so
+    the scale of the features does not matter."""
+
+    def __init__(self, w: Array, gamma: float) -> None:
+        self._first, self._gamma = w.copy(), gamma
+        self._largest_reward = self._all_rewards = 0.0
+
+    def see(self, rewards: ArrayLike) -> None:
+        sizes = np.abs(rewards)
+        self._largest_reward = max(self._largest_reward, sizes.max())
+        self._all_rewards += sizes.sum()
+
+    def has_run_away(self, w: Array, largest_x: Array | float) -> bool:
+        for_ever = self._largest_reward / (1 - self._gamma) if self._gamma < 1 else np.inf
+        explained = np.abs(self._first * largest_x).max() + min(for_ever, self._all_rewards)
+        return bool(np.abs(w * largest_x).max() > _GROWTH * explained)
 
 
 def gradient_step(w: Array, x: Array, target: Array | float, alpha: Array | float) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete, MultiDiscrete, Tuple
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -61,6 +62,24 @@ def test_weights_that_would_overflow_are_marked_and_a_task_with_no_end_is_refuse
         tb.sarsa(tb.Baird(), 2, 1, most_steps=50)
     with pytest.raises(BadInputError, match="Give features"):
         tb.sarsa(gymnasium.make("CartPole-v1"), 1, 1)
+
+
+@pytest.mark.parametrize(("scale", "alpha", "diverged"), [(1, 0.3, True), (1e-6, 0.03e12, False)])
+def test_weights_are_marked_by_the_values_that_they_give(scale, alpha, diverged):
+    env = gymnasium.make("MountainCar-v0")
+    tiles = tb.TileCoding(env.observation_space.low, env.observation_space.high)
+    learned = tb.sarsa(env, 10, 0.99, features=lambda state: scale * tiles(state), alpha=alpha)
+    assert (learned.diverged, len(learned.returns)) == (diverged, 10)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [Tuple([Discrete(2, start=5), Discrete(3, start=-1)]), MultiDiscrete([2, 3], start=[5, -1])],
+)
+def test_a_state_of_several_integers_has_one_row_of_the_table(space):
+    env = gymnasium.wrappers.TransformObservation(Door(), lambda room: (room + 5, room - 1), space)
+    learned = tb.monte_carlo_control(env, 200, 1, alpha=1, epsilon=1)
+    assert (learned.q.shape, learned.q[1 * 3 + 1].tolist()) == ((6, 3), [0, 1, 9])
 
 
 def test_fitted_q_iteration_with_one_tree_is_value_iteration():

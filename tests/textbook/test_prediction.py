@@ -5,6 +5,7 @@ import pytest
 
 from qfleet import BadInputError
 from qfleet import textbook as tb
+from qfleet.textbook.prediction import first_visits
 
 BAIRD, GROUPS = tb.Baird(), tb.Aggregation(1000, 10)
 FIRST_WEIGHTS = [1, 1, 1, 1, 1, 1, 10, 1]
@@ -82,16 +83,16 @@ def test_the_random_walks_least_error_and_tds_fixed_point(walk):
 
 
 def test_monte_carlo_reaches_the_least_error_and_td_stays_within_the_bound(walk):
-    (model, episodes), gamma, alpha = walk, 0.9, tb.harmonic_decay(0.02, 50)
+    (model, episodes), gamma, decay = walk, 0.9, tb.harmonic_decay
     least, fixed, monte_carlo, td, tdc = (
         root_errors(
             model,
             gamma,
             tb.projection(model, None, GROUPS, gamma),
             tb.td_fixed_point(model, None, GROUPS, gamma),
-            tb.monte_carlo(episodes, GROUPS, gamma, tb.harmonic_decay(0.05, 8), first_visit=False),
-            tb.td0(episodes, GROUPS, gamma, alpha),
-            tb.tdc(episodes, GROUPS, gamma, alpha, 0.02),
+            tb.monte_carlo(episodes, GROUPS, gamma, decay(0.05, 8), first_visit=False),
+            tb.td0(episodes, GROUPS, gamma, decay(0.1, 20)),
+            tb.tdc(episodes, GROUPS, gamma, decay(0.1, 100), decay(0.1, 200)),
         )
         ** 2
     )
@@ -124,3 +125,32 @@ def test_features_worked_on_paper():
 def test_bad_input_is_named(call, words):
     with pytest.raises(BadInputError, match=words):
         call(tb.rollouts(BAIRD, None, 2, most_steps=30))
+
+
+def test_a_table_of_features_with_too_few_rows_is_named():
+    with pytest.raises(BadInputError, match="no row for 3"):
+        tb.td0([tb.Episode([0, 3], [0], [1])], np.eye(3), 1, 0.1)
+
+
+def test_weights_far_past_what_the_rewards_explain_are_marked():
+    common = (BAIRD, BAIRD.TARGET, BAIRD.FEATURES, 0.99, 0.01, 5000)
+    assert tb.expected_td(*common, behaviour=BAIRD.BEHAVIOUR, w=FIRST_WEIGHTS).diverged
+
+
+def test_large_weights_on_small_features_are_not_marked():
+    learned = tb.td0([tb.Episode([0, 0], [0], [1])] * 50, [[1e-9]], 0.9, 0.5e18)
+    assert (learned(0), learned.diverged) == (pytest.approx(1), False)
+
+
+def test_the_scale_of_the_features_does_not_change_the_least_error(walk):
+    model, powers = walk[0], np.vander(np.arange(1000.0), 5)
+    v, d = tb.policy_evaluation(model, None, 1).v, tb.stationary_distribution(model)
+    best = np.polynomial.Polynomial.fit(np.arange(1000), v, 4, w=d**0.5)(np.arange(1000))
+    assert tb.projection(model, None, powers, 1).table(1000) == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "form", [lambda n: n, lambda n: (n, np.ones(2)), lambda n: {"room": n}, np.atleast_1d]
+)
+def test_a_state_is_the_same_in_pythons_numbers_and_in_numpys(form):
+    assert first_visits(map(form, [0, np.int64(1), np.int64(0), 1])) == [0, 1]
