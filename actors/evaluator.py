@@ -55,6 +55,7 @@ class Evaluator:
         self._settings, self._goal, self._step_limit = settings, limits.score, limits.steps
         self._board, self._heartbeat, self._rng = board, heartbeat, rng
         self._version, self._best = 0, -math.inf
+        self._left_for_last: int | None = None  # the point at the run's limit
 
     def step(self) -> Activity:
         view = self._heartbeat.check_in(self._heartbeat.report.counts)
@@ -67,9 +68,10 @@ class Evaluator:
             return Activity.WAITING
         if (weights := self._board.weights()) is None:
             return Activity.WAITING
-        due_steps = self._take_up(view, period) if period and is_due else None
+        due_steps = self._take_up(view, period) if period and is_due else self._left_for_last
         if due_steps and due_steps == self._step_limit and not weights.last:
-            return Activity.WAITING  # the last weights will serve for this point
+            self._left_for_last = due_steps
+            return Activity.WAITING
         started = time.process_time()
         if evaluation := self._evaluate(weights, confirm=view.orders.confirm_contenders):
             self._board.post_evaluation(replace(evaluation, due_steps=due_steps))

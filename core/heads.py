@@ -12,6 +12,7 @@ from qfleet.core.settings import NetworkSettings
 
 _COSINES = 64  # that IQN describes a level by
 _ACTING_LEVELS = 32  # evenly spaced, so that a policy is not random
+_UNLIKELY = 10  # in logits
 
 
 class Prediction(NamedTuple):
@@ -89,6 +90,18 @@ class CategoricalHead(_Distributional):
             self.atoms.copy_(typical * between((ends / typical).asinh()).sinh())
         else:
             self.atoms.copy_(between(ends))
+
+    @torch.no_grad()
+    def carry_over(self, old_atoms: Tensor) -> None:
+        """Each atom takes the logits of the old one nearest to it, so the values stay."""
+        distances = (self.atoms.unsqueeze(1) - old_atoms).abs()
+        for parameter in self.linear.parameters():
+            rows = parameter.unflatten(0, self._rows)
+            rows.copy_(rows[:, distances.argmin(dim=1)])
+        first, last = distances[:, [0, -1]].argmin(dim=0).tolist()
+        bias = self.linear.bias.unflatten(0, self._rows)
+        bias[:, :first] -= _UNLIKELY
+        bias[:, last + 1 :] -= _UNLIKELY
 
 
 class QuantileHead(_Distributional):

@@ -38,9 +38,9 @@ class StoredPolicy:
     card: PolicyCard
     weights: bytes
 
-    def build(self, network: NetworkSettings | None = None) -> Policy:
+    def build(self, network: NetworkSettings | None = None, spaces: Spaces | None = None) -> Policy:
         """This loads the torso's factory, if it has one."""
-        policy = Policy(self.card.spaces, network or self.card.network)
+        policy = Policy(spaces or self.card.spaces, network or self.card.network)
         try:
             policy.network.load_weights(self.weights)
         except RuntimeError as error:

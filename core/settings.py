@@ -23,7 +23,7 @@ from qfleet.core.units import (
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
 
 
 class EnvSettings(Section):

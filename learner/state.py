@@ -4,11 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
 from qfleet.core.network import QNetwork, dump_tensors
 from qfleet.core.plugins import has_state
+
+
+def restore(part: Any, tensors: Mapping[str, torch.Tensor]) -> None:
+    """What it keeps as an array or a number, it gets back as one."""
+
+    def like(own: Any, value: torch.Tensor) -> Any:
+        if isinstance(own, np.ndarray):
+            return value.numpy().copy()
+        return value if own is None or isinstance(own, torch.Tensor) else value.tolist()
+
+    now = part.state_dict()
+    part.load_state_dict({name: like(now.get(name), value) for name, value in tensors.items()})
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class State:
             return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
         for prefix, part in self._parts().items():
-            part.load_state_dict(under(f"{prefix}/"))
+            restore(part, under(f"{prefix}/"))
         for name, parameter in self.parameters.items():
             for part, value in under(f"optimizer/{name}/").items():
                 # A fused optimiser counts on moments that have their parameter's memory order.

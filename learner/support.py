@@ -35,13 +35,18 @@ class Support:
 
     def widen(self, sample: Sample, unit: float) -> bool:
         """True if the atoms had to move."""
-        if self._network.v_min is not None:
-            return False
         low, high = self._ends = self._ends or self._head.atoms[[0, -1]].tolist()
-        reach = self._reach(sample, unit)
-        if low <= reach.min() and reach.max() <= high:
+        old_atoms, given = self._head.atoms.clone(), [self._network.v_min, self._network.v_max]
+        if None not in given:  # after a warm start, they may be others than the policy's
+            if np.allclose(np.array(given) / unit, self._ends, rtol=1e-3, atol=1e-3):
+                return False
+            self.fit(sample, unit)
+        elif low <= (reach := self._reach(sample, unit)).min() and reach.max() <= high:
             return False
-        self._spread(sample, unit, low, high)
+        else:
+            self._spread(sample, unit, low, high)
+        self._head.carry_over(old_atoms)
+        self._ends = []
         return True
 
     def _spread(self, sample: Sample, unit: float, low: float, high: float) -> None:
@@ -52,7 +57,6 @@ class Support:
             high = max(reach.max(), 0) * _HEADROOM + self._bonus[1]
         typical = max(abs(float(reach.mean())), 1)
         self._head.spread(float(low), float(max(high, low + 1)), typical)
-        self._ends = []
 
     def _reach(self, sample: Sample, unit: float) -> np.ndarray:
         return np.asarray(sample.reward / unit / np.maximum(1 - sample.discount, 1 / self._horizon))

@@ -78,3 +78,34 @@ class Forgetful:
     def __call__(self, now):
         self.calls += 1
         return now.q.argmax(axis=1)
+
+
+def adds_in_place(now):
+    now.q[:] += 1
+    return now.q.argmax(axis=1)
+
+
+def counts_in_a_closure():
+    calls = 0
+
+    def rule(now):
+        nonlocal calls
+        calls += 1
+        return now.q.argmax(axis=1)
+
+    return rule
+
+
+class KeepsArrays:
+    def __init__(self):
+        self.state = {"weights": np.ones(1, np.float32), "calls": 0}
+
+    def __call__(self, batch, online, target):
+        assert type(self.state["calls"]) is int
+        return _error(batch, online) ** 2 * torch.from_numpy(self.state["weights"]), batch.reward
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        self.state = state

@@ -17,10 +17,12 @@ from qfleet.actors.tasks import names_code
 from qfleet.checkpoints.recovery import recover
 from qfleet.config.choices import Choices, flatten, read_toml, validate
 from qfleet.config.hardware import Hardware
+from qfleet.config.logged import OF_THE_MODE
 from qfleet.config.resolve import Job, resolve
 from qfleet.core import factories
 from qfleet.core.errors import BadInputError, untrusted
 from qfleet.core.settings import LimitSettings
+from qfleet.datasets import locate
 from qfleet.run_files import CHECKPOINTS, CONFIG, LATEST, LOCK, SUMMARY, lock
 from qfleet.storage.manifest import Manifest
 from qfleet.storage.store import Store, reaching
@@ -35,6 +37,7 @@ _FIXED = (
     "algorithm.n_step",
     "algorithm.stop_at",
     "learner.optimizer",
+    "learner.kwargs",
     "replay.dataset",
 )
 _FREE = ("env.max_instances", "env.threads", "env.check_bounds")
@@ -110,10 +113,13 @@ def resolve_again(
     imported |= {"env.id": before.env.id} if names_code(before.env.id) else {}
     if not trust_code and (untyped := [key for key in imported if not typed.get(key)]):
         raise untrusted(imported[untyped[0]], ["resume", str(past.path)])
-    if manifest and "replay.dataset" in typed:  # a retry names it again, and its data is in replay
-        typed = typed | {"replay.dataset": before.replay.dataset or typed["replay.dataset"]}
-    planned = manifest.planned if manifest else {}
+    if asked.replay.dataset:  # a retry names it again
+        typed = typed | {"replay.dataset": str(locate(asked.replay.dataset))}
+    sized = {"fleet.envs_per_actor"} if manifest and manifest.rules else set()  # as their state is
+    planned = {k: v for k, v in manifest.planned.items() if k not in sized} if manifest else {}
     kept = {key: value for key, value in past.stored.items() if planned.get(key) != value}
+    if "fleet.actors" in typed and asked.is_offline != before.is_offline:
+        kept = {key: value for key, value in kept.items() if not key.startswith(OF_THE_MODE)}
     if manifest and asked.limits != LimitSettings():  # new limits take over from those reached
         spent = _reached(before.limits, manifest) | ({"seconds"} if manifest.finished else set())
         kept = {k: value for k, value in kept.items() if k.removeprefix("limits.") not in spent}
@@ -123,7 +129,7 @@ def resolve_again(
         before.env.id or None,
         kept | typed,
         hardware,
-        checkpointed=manifest.spaces if manifest else None,
+        checkpointed=manifest,
     )
 
     then = flatten((validate(_settings_of(manifest)) if manifest else before).model_dump())
@@ -131,7 +137,7 @@ def resolve_again(
     code = {"env.id", *before.factories, *job.settings.factories}  # a plug-in's state is its own
     named = {key for key in code if _same_code(then[key], now[key])}
     keys = sorted(
-        key for key in {*then, *now} - {*_FREE, *named} if key.startswith((*_FIXED, *code))
+        key for key in {*then, *now} - {*_FREE, *named} if key.startswith((*_FIXED, *code, *sized))
     )
     if changes := {k: (then.get(k), now.get(k)) for k in keys if then.get(k) != now.get(k)}:
         raise _changed(past, changes)

@@ -11,6 +11,8 @@ from qfleet.core.spaces import Spaces
 from qfleet.datasets.source import Source
 from qfleet.replay_service.segments import Segment
 
+# What a resume chooses anew, when a run goes from no actors to some, or back.
+OF_THE_MODE = ("replay.capacity", "algorithm.conservative", "eval.every_steps", "limits.")
 _UPDATES = 30_000
 
 
@@ -54,12 +56,15 @@ def check_offline(settings: Settings) -> None:
         raise BadInputError("--score needs an environment to play in.\nName one, or use --updates.")
 
 
-def read_data(source: Source, spaces: Spaces, settings: Settings) -> tuple[Segment, ...]:
-    if source.count > settings.replay.capacity:
+def check_room(settings: Settings, count: int) -> None:
+    if count > settings.replay.capacity:
         raise BadInputError(
-            f"{source.path} has {source.count:,} transitions, and replay.capacity is "
+            f"{settings.replay.dataset} has {count:,} transitions, and replay.capacity is "
             f"{settings.replay.capacity:,}.\nRaise it, or leave it out."
         )
+
+
+def read_data(source: Source, spaces: Spaces, settings: Settings) -> tuple[Segment, ...]:
     segments = tuple(source.segments(spaces, settings))
     if (found := sum(len(each.transitions) for each in segments)) != source.count:
         raise BadInputError(

@@ -23,6 +23,7 @@ from qfleet.datasets import open_source
 from qfleet.datasets.source import Source
 from qfleet.learner.devices import choose_device, has_fast_bf16
 from qfleet.replay_service.segments import Segment
+from qfleet.storage.manifest import Manifest
 
 _AUTO = ("learner.device", "learner.precision")
 _OF_THE_FLEET = ("learner.", "fleet.")
@@ -53,7 +54,7 @@ def resolve(
     overrides: Choices,
     hardware: Hardware | None = None,
     *,
-    checkpointed: Spaces | None = None,
+    checkpointed: Manifest | None = None,
 ) -> Job:
     """A run that is `checkpointed` no longer needs the policy or the data that it started from."""
     hardware = hardware or Hardware.detect()
@@ -69,10 +70,11 @@ def resolve(
     values = flatten(asked.model_dump(exclude_none=True))
     given = {key: value for key, value in values.items() if key in typed}
 
-    task = _find_task(asked, source, checkpointed)
+    task = _find_task(asked, source, checkpointed.spaces if checkpointed else None)
     defaults = recipe(task, asked, hardware)
-    if source or asked.is_offline:
-        defaults = logged.with_data(defaults, source.count if source else 1, asked)
+    count = source.count if source else checkpointed.transitions if checkpointed else 1
+    if asked.replay.dataset or asked.is_offline:
+        defaults = logged.with_data(defaults, count, asked)
     settled = _settle(asked, task, hardware)
     free = {key: settled[key] for key in _AUTO if given.get(key, "auto") == "auto"}
     given |= settled
@@ -84,6 +86,8 @@ def resolve(
     check_settings(settings, task.spaces, hardware)
     if settings.is_offline:
         logged.check_offline(settings)
+    if source or settings.is_offline:
+        logged.check_room(settings, count)
     data = logged.read_data(source, task.spaces, settings) if source else ()
     if start:
         warm_start.check_start(start, settings, task.spaces)
@@ -100,12 +104,17 @@ def _try_plugins(settings: Settings, task: Task) -> bool:
     if "exploration.rule" in own:
         try_rule(settings, task.spaces)
     is_separable = "algorithm.loss" not in own or try_loss(settings, task.spaces)
+    if settings.learner.slices > 1 and not is_separable:
+        raise BadInputError(
+            f"{settings.algorithm.loss} has state, or needs a batch whole.\n"
+            "Set learner.slices to 1, or leave it out."
+        )
     return is_separable and "network.torso" not in own
 
 
-def _find_task(asked: Settings, source: Source | None, checkpointed: Spaces | None) -> Task:
+def _find_task(asked: Settings, source: Source | None, spaces: Spaces | None) -> Task:
     if not asked.env.id:
-        if asked.is_offline and (spaces := source.own_spaces() if source else checkpointed):
+        if asked.is_offline and (spaces := source.own_spaces() if source else spaces):
             return logged.NoSimulator(spaces)
         raise BadInputError(
             'No environment is named. Give a TARGET or, in a file, id = "pong" under [env].'

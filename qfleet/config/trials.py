@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from qfleet.actors.exploration import Situation, ask, build_rule
@@ -14,10 +15,11 @@ from qfleet.core.errors import BadInputError
 from qfleet.core.factories import users_code
 from qfleet.core.network import QNetwork, dump_tensors
 from qfleet.core.plugins import as_figures, dump_arrays, has_state, load_arrays
-from qfleet.core.settings import Settings
+from qfleet.core.settings import AlgorithmSettings, Settings
 from qfleet.core.spaces import Spaces
 from qfleet.learner.batch import Batch
 from qfleet.learner.losses import Loss, build_loss
+from qfleet.learner.state import restore
 
 _SIZE = 7
 _LOSS_FORM = (
@@ -37,30 +39,47 @@ def try_loss(settings: Settings, spaces: Spaces) -> bool:
         target, before = copy.deepcopy(online).requires_grad_(False), _attributes(loss)
         whole = _checked(loss(_batch(spaces, _SIZE), online, target))
         _check_kept(loss, before)
+        if settings.algorithm.munchausen:
+            _check_munchausen(settings.algorithm, _batch(spaces, _SIZE), online, target)
         if has_state(loss):
             state = {k: torch.as_tensor(v) for k, v in loss.state_dict().items()}  # type: ignore[attr-defined]
-            dump_tensors(state)
-            loss.load_state_dict(state)  # type: ignore[attr-defined]
+            restore(loss, safetensors.torch.load(dump_tensors(state)))
+            _checked(loss(_batch(spaces, _SIZE), online, target))
             return False
         part = Loss(*loss(_batch(spaces, 2), online, target))
         return bool(torch.allclose(part.per_sample, whole.per_sample[:2], atol=1e-6))
+
+
+def _check_munchausen(settings: AlgorithmSettings, batch: Batch, *networks: QNetwork) -> None:
+    def losses(*, munchausen: bool) -> torch.Tensor:
+        torch.default_generator.manual_seed(0)
+        loss = build_loss(settings.model_copy(update={"munchausen": munchausen}))
+        return Loss(*loss(batch, *networks)).per_sample
+
+    if torch.equal(losses(munchausen=True), losses(munchausen=False)):
+        raise BadInputError(
+            "algorithm.munchausen is set, and changes nothing in this loss.\n"
+            "Leave it out, or take the targets from qfleet.plugins.targets."
+        )
 
 
 def try_rule(settings: Settings, spaces: Spaces) -> None:
     with _trial(settings.exploration.rule, _RULE_FORM):
         rule, rng = build_rule(settings.exploration, spaces, _SIZE), np.random.default_rng(0)
         q, envs, before = (
-            rng.normal(size=(_SIZE, spaces.actions.count)),
+            rng.standard_normal((_SIZE, spaces.actions.count), np.float32),
             np.arange(_SIZE),
             _attributes(rule),
         )
         if spaces.masked:
             q[:, 1:] = -np.inf
+        q.flags.writeable = False  # as an actor's is
         now = Situation(q, envs, envs / _SIZE, envs >= 0, 0, rng, spaces, spaces.blank(_SIZE))
         as_figures(ask(rule, now)[1], ())
         _check_kept(rule, before)
         if has_state(rule):
             load_arrays(rule, dump_arrays(rule))
+            ask(rule, now)
 
 
 @contextmanager
@@ -108,7 +127,8 @@ def _checked(result: Any) -> Loss:
 
 def _attributes(plugin: Callable[..., Any]) -> bytes:
     with suppress(Exception):
-        return pickle.dumps(vars(plugin))
+        cells = getattr(plugin, "__closure__", None) or ()
+        return pickle.dumps((vars(plugin), [cell.cell_contents for cell in cells]))
     return b""
 
 

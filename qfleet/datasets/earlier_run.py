@@ -26,7 +26,7 @@ class EarlierRun:
         )
         if not (manifest and self._pieces):
             raise BadInputError(f"The run in {path} has no checkpoint with any replay in it.")
-        self._spaces, self.count = manifest.spaces, sum(piece.count for piece in self._pieces)
+        self._spaces, self.count = manifest.spaces, manifest.transitions
         config = tomllib.loads(manifest.config)
         self.choices = {f"{section}.{name}": config[section][name] for section, name in _BUILT_IN}
         self.choices |= {"env.frame_stack": self._spaces.stack} if self._spaces.stack > 1 else {}

@@ -1,7 +1,7 @@
 """Episodes in a Minari data set."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from qfleet.actors.gym_spaces import read_actions, read_parts
 from qfleet.core.errors import BadInputError, needing_extra
+from qfleet.core.experience import STEP
 from qfleet.core.factories import users_code
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import MASK, Spaces
-from qfleet.datasets.rows import Rows, blaming, segments_of
+from qfleet.datasets.rows import CHUNK_BYTES, Rows, blaming, segments_of
 from qfleet.replay_service.segments import Segment
 
 METADATA = "metadata.json"
@@ -47,8 +48,20 @@ class MinariSet:
         )
 
     def segments(self, spaces: Spaces, settings: Settings) -> Iterator[Segment]:
+        """Short episodes are joined, since each segment costs a call to each shard."""
+        waiting, size = list[Rows](), 0
         for rows in self._rows():
-            yield from segments_of(rows, self.path, spaces, settings)
+            if size >= CHUNK_BYTES:
+                yield from segments_of(self._joined(waiting), self.path, spaces, settings)
+                waiting, size = [], 0
+            waiting.append(rows)
+            size += len(rows.actions) * (spaces.frame_bytes + STEP.itemsize)
+        if waiting:
+            yield from segments_of(self._joined(waiting), self.path, spaces, settings)
+
+    def _joined(self, episodes: list[Rows]) -> Rows:
+        with users_code(f"The episodes in {self.path} differ in form"):
+            return Rows(**_end_to_end([vars(each) for each in episodes]))
 
     def _rows(self) -> Iterator[Rows]:
         before, after = slice(None, -1), slice(1, None)
@@ -64,6 +77,14 @@ class MinariSet:
                     np.asarray(episode.truncations),
                     *(() if masks is None else (masks[before], masks[after])),
                 )
+
+
+def _end_to_end(trees: Sequence[Any]) -> Any:
+    if isinstance(first := trees[0], dict):
+        return {key: _end_to_end([each[key] for each in trees]) for key in first}
+    if isinstance(first, tuple):
+        return tuple(map(_end_to_end, zip(*trees, strict=True)))
+    return None if first is None else np.concatenate(trees)
 
 
 def _cut(observations: Any, rows: slice | int) -> Any:

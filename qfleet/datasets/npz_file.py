@@ -68,6 +68,9 @@ class NpzFile:
                 raise MisfitError(
                     f"{rows.actions.dtype} values, and with no environment they must be integers"
                 )
+            wide = rows.actions.ndim == 2 and rows.actions.shape[1] > 1
+            if wide and rows.actions.min() == 0 and (rows.actions.sum(axis=1) == 1).all():
+                raise MisfitError("one-hot rows: give each action's number, their argmax")
             actions = read_actions(
                 _categories(rows.actions[:, 0] if rows.actions.shape[1:] == (1,) else rows.actions)
             )
@@ -101,8 +104,12 @@ class NpzFile:
             first = _OTHER_NAMES.get(first.lower(), first.lower())
             if first in Rows.__annotations__ and (not inner or first.endswith("observations")):
                 key = (first, *(int(each) if each.isdecimal() else each for each in inner))
-                if (other := keys.setdefault(key, name)) != name:
-                    raise BadInputError(f"{self.path} has both `{other}` and `{name}`. Keep one.")
+                for known, other in keys.items():
+                    if known[: len(key)] == key[: len(known)]:
+                        raise BadInputError(
+                            f"{self.path} has both `{other}` and `{name}`. Keep one."
+                        )
+                keys[key] = name
         return keys
 
     @contextmanager

@@ -17,7 +17,7 @@ from qfleet.core.spaces import MASK, Actions, Array, Spaces
 from qfleet.replay_service.segments import Segment
 from qfleet.replay_service.transitions import build_transitions
 
-_CHUNK_BYTES = 16 * 2**20
+CHUNK_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def segments_of(rows: Rows, path: Path, spaces: Spaces, settings: Settings) -> I
         raise BadInputError(f"In {path}, `actions` has one that its mask does not allow.")
     # Whose choices they were is unknown, so beside live play they count as exploratory.
     steps["starts"], steps["exploratory"] = True, bool(settings.fleet.actors)
-    size = max(_CHUNK_BYTES // (spaces.frame_bytes * (spaces.stack + 1) + STEP.itemsize), 1)
+    size = max(CHUNK_BYTES // (spaces.frame_bytes * (spaces.stack + 1) + STEP.itemsize), 1)
     for start in range(0, count, size):
         part = slice(start, start + size)
         with blaming(path, "next_observations"):

@@ -1,7 +1,7 @@
 """Opens a stored policy. Code that it names is imported only with consent."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -10,6 +10,7 @@ from qfleet.core.errors import BadInputError, untrusted
 from qfleet.core.policy import Policy
 from qfleet.core.policy_file import StoredPolicy, read_policy
 from qfleet.core.settings import EvalSettings
+from qfleet.core.spaces import Spaces
 from qfleet.run_files import find_policy
 
 if TYPE_CHECKING:
@@ -44,13 +45,14 @@ class Opened:
     def protocol(self) -> EvalSettings:
         return self._stored.card.eval
 
-    def policy(self, torso: Code | None) -> Policy:
+    def policy(self, torso: Code | None, spaces: Spaces | None = None) -> Policy:
+        """`spaces` are those of its `task`."""
         network = self._stored.card.network
         if torso is not None:
             network = network.model_copy(update={"torso": factories.name_of(torso)})
         elif factories.needs_import(network.torso):
             self._check_trust(network.torso)
-        return self._stored.build(network)
+        return self._stored.build(network, spaces)
 
     def task(self, env: Code | None) -> "Task":
         """`env` takes the place of the stored name. It gets the stored arguments."""
@@ -65,7 +67,12 @@ class Opened:
             self._check_trust(card.env.id)
         name = card.env.id if env is None else factories.name_of(env)
         task = find_task(card.env.model_copy(update={"id": name}))
-        if task.spaces != card.spaces:
+        if not card.env.id and _any_float(task.spaces) != _any_float(card.spaces):
+            raise BadInputError(
+                f"This policy has its data's spaces: {card.spaces}.\n{task.name} has {task.spaces}."
+                "\nTrain with the environment named, and the policy gets those."
+            )
+        if card.env.id and task.spaces != card.spaces:
             raise BadInputError(
                 f"{task.name} has changed since this policy was trained.\n"
                 f"Then: {card.spaces}\nNow: {task.spaces}"
@@ -76,3 +83,11 @@ class Opened:
         if not self.trust_code:
             words = [*self.command[:1], os.fspath(self.run), *self.command[1:]]
             raise untrusted(name, [*words, *["--latest"] * self.latest] if self.command else [])
+
+
+def _any_float(spaces: Spaces) -> Spaces:
+    """Logs often hold float64 where the environment gave float32."""
+    parts = (
+        replace(part, dtype="float") if "float" in part.dtype else part for part in spaces.parts
+    )
+    return replace(spaces, parts=tuple(parts))

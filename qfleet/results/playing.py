@@ -33,7 +33,8 @@ def play(
     opened = Opened(
         run, latest, trust_code, ("play", *(["--video", os.fspath(video)] if video else []))
     )
-    policy, task, returns = opened.policy(torso), opened.task(env), list[float]()
+    task = opened.task(env)
+    policy, returns = opened.policy(torso, task.spaces), list[float]()
     if not has_pictures(task):
         raise BadInputError(
             f"{task.name} draws nothing, and its observations are not pictures.\nList rgb_array in "

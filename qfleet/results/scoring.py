@@ -36,7 +36,8 @@ def evaluate(
     """
     asked = validate({"eval.episodes": episodes, "seed": seed})
     opened = Opened(run, latest, trust_code, ("eval",))
-    policy, task = opened.policy(torso), opened.task(env)
+    task = opened.task(env)
+    policy = opened.policy(torso, task.spaces)
     protocol = opened.protocol.model_copy(update={"episodes": asked.eval.episodes})
     with blamed_on("The evaluation"), closing(Arena(task, protocol)) as arena:
         played = arena.play(policy, protocol.episodes, stream(asked.seed, "fresh episodes"))

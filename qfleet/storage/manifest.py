@@ -59,6 +59,10 @@ class Manifest(Standing, frozen=True):
     shards: list[ShardPart]
     files: dict[str, FilePart]  # of the run directory
 
+    @property
+    def transitions(self) -> int:
+        return sum(piece.count for shard in self.shards for piece in shard.pieces)
+
     def objects(self) -> Iterator[str]:
         yield self.learner
         yield from self.rules.values()

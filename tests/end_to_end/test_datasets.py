@@ -75,6 +75,7 @@ def test_a_minari_data_set_is_found_by_its_id_and_never_makes_its_environment(
     minari.create_dataset_from_buffers("loop/random-v0", buffers, **spaces)
     run = qfleet.train(dataset="loop/random-v0", updates=500, settings=EXACT, **QUIET)
     assert_has_the_loops_values(run)
+    assert len(resolve(None, {"replay.dataset": "loop/random-v0"}).data) == 1
     assert len(qfleet.evaluate(run, env="tests.envs:Loop-v0", episodes=2).returns) == 2
 
     metadata = Path("loop/random-v0/data/metadata.json")
@@ -161,6 +162,7 @@ GOOD = {
         ({"actions": np.array([0, 0.5, 0, 1])}, "`actions` has 0.5 in row 1"),
         ({"timeouts": np.arange(4)}, "`truncations` has values other than 0 and 1"),
         ({"terminations": np.zeros(4)}, "has both"),
+        ({"observations.a": np.zeros(4)}, "has both"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_field_named(change, words):
@@ -176,14 +178,48 @@ def test_a_bad_file_is_refused_with_the_field_named(change, words):
         ({"steps": 100}, "Use --updates"),
         ({"dataset": "nowhere"}, "There is no data set"),
         ({"dataset": "pickled.npz"}, "not an .npz file"),
+        ({"target": None, "dataset": "one-hot.npz"}, "one-hot rows"),
         ({"dataset": None, "actors": 0}, "Add --dataset"),
         ({"target": Door, "dataset": "door.npz"}, "`action_masks` has no rows"),
     ],
 )
 def test_what_cannot_be_learned_from_is_refused(options, words):
     np.savez("play.npz", **GOOD)
+    np.savez("one-hot.npz", **GOOD | {"actions": np.eye(2, dtype=int)[GOOD["actions"]]})
     Path("pickled.npz").write_bytes(pickle.dumps(GOOD))
     tb.Transitions.of(tb.rollouts(Door(), None, 3)).save("door.npz")
     with pytest.raises(qfleet.BadInputError, match=words):
         qfleet.train(**{"target": "CartPole-v1", "dataset": "play.npz"} | options)
     assert not Path("runs").exists()
+
+
+def test_a_preset_does_not_make_a_run_on_data_play():
+    np.savez("play.npz", **GOOD)
+    typed = {"replay.dataset": "play.npz", "preset": "double-dqn", "network.torso": "mlp"}
+    settings = resolve("CartPole-v1", typed).settings
+    assert (settings.fleet.actors, settings.algorithm.conservative) == (0, 1)
+    assert resolve("CartPole-v1", typed | {"fleet.actors": 1}).settings.limits.steps
+
+
+def test_a_policy_from_float64_data_alone_plays_in_a_float32_environment():
+    np.savez("play.npz", **GOOD)
+    run = qfleet.train(dataset="play.npz", updates=1, settings=INLINE, **QUIET)
+    assert qfleet.evaluate(run, env="CartPole-v1", episodes=1).return_mean > 5
+    with pytest.raises(qfleet.BadInputError, match="its data's spaces"):
+        qfleet.evaluate(run, env="Acrobot-v1")
+
+
+def test_a_resume_keeps_all_the_data_and_may_begin_or_stop_playing():
+    for name in ("play", "other"):
+        np.savez(name, **GOOD)
+    options = {"run_dir": "run", "resume": True, "settings": INLINE, **QUIET}
+    qfleet.train("CartPole-v1", dataset="play.npz", updates=1, **options)
+    qfleet.train("CartPole-v1", dataset="./play.npz", updates=2, **options)
+    with pytest.raises(qfleet.BadInputError, match=r"replay\.dataset was"):
+        qfleet.train("CartPole-v1", dataset="other.npz", updates=3, **options)
+    with pytest.raises(qfleet.BadInputError, match="has 4 transitions"):
+        qfleet.resume("run", updates=3, settings={"replay.capacity": 3})
+    run = qfleet.resume("run", actors=1, steps=64, **QUIET)
+    assert (run.summary.replay_transitions, run.settings.algorithm.conservative) == (68, 0)
+    run = qfleet.resume("run", actors=0, updates=run.summary.updates + 1, **QUIET)
+    assert (run.summary.replay_transitions, run.settings.algorithm.conservative) == (68, 1)

@@ -23,11 +23,11 @@ def test_each_head_learns_the_known_returns_with_masks_priorities_a_resume_and_e
     settings = INLINE | {
         "network": {"head": head, "mlp_units": 64},
         "algorithm": {"gamma": 0.5, "n_step": 2},
-        "exploration": {"epsilon_end": 0.3, "decay_steps": 1000},
+        "exploration": {"epsilon_end": 0.8, "decay_steps": 1000},
         "learner": {"learning_rate": 0.005, "learning_rate_decay_updates": 900},
         "learner.learning_rate_end_share": 0.02,
-        "replay": {"alpha": 0.5, "beta": 1, "samples_per_insert": 8, "capacity": 5000},
-        "fleet.envs_per_actor": 16,
+        "replay": {"alpha": 0.5, "beta": 1, "samples_per_insert": 4, "capacity": 24_000},
+        "fleet.envs_per_actor": 32,
     }
     qfleet.train(Coins, updates=500, actors=2, shards=2, settings=settings, **QUIET)
     policy, mask = qfleet.load(qfleet.resume("run", updates=1000), latest=True), [1, 1, 0]
@@ -87,6 +87,9 @@ def test_c51s_support_follows_the_task_or_says_that_it_clips(capsys, monkeypatch
     assert np.nanmax(run.history["clipped_share"]) == 0
     qfleet.train(Raise, updates=100, settings=settings | {"network.v_min": 0, "network.v_max": 2})
     assert capsys.readouterr().out.count("fall outside its support") == 1
+    wider = {"network.v_min": 0, "network.v_max": 8, "learner.warm_start": str(run.directory)}
+    run = qfleet.train(Raise, updates=1, settings=settings | wider)
+    assert qfleet.load(run, latest=True).distribution([0, 0])[0].max() == pytest.approx(8)
 
 
 def test_plug_ins_report_their_metrics_and_a_resume_gives_them_back_their_state():
@@ -99,6 +102,9 @@ def test_plug_ins_report_their_metrics_and_a_resume_gives_them_back_their_state(
     first = qfleet.train(Coins, steps=4000, settings=settings, **QUIET).summary
     with pytest.raises(qfleet.BadInputError, match=r"(?s)Baseline.*--trust-code"):
         qfleet.resume("run")
+    for fixed in ({"fleet.envs_per_actor": 3}, {"learner.kwargs.amsgrad": True}):
+        with pytest.raises(qfleet.BadInputError, match="cannot go on with other values"):
+            qfleet.resume("run", trust_code=True, settings=fixed)
     run = qfleet.resume("run", steps=5000, trust_code=True, settings={"runtime": "inline"})
     before, after = first.plugin_metrics, run.summary.plugin_metrics
     assert set(after) == {"seen", "<b>mean</b>", "choices_made", "share_tried"}
@@ -136,5 +142,5 @@ def test_a_fixed_protocol_misses_no_point_though_the_evaluator_is_slow():
     *earlier, last = lines("evaluations.jsonl")
     assert [each["due_steps"] for each in earlier] == [1000, 2000, 3000, 4000, 5000]
     assert all(each["env_steps"] <= each["due_steps"] + 256 for each in earlier)
-    assert (last["last"], last["env_steps"]) == (True, 6000)
+    assert (last["last"], last["env_steps"], last["due_steps"]) == (True, 6000, 6000)
     assert json.loads(Path("run/summary.json").read_text())["last_eval_return_mean"] == 8

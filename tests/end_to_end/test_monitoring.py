@@ -150,7 +150,12 @@ def test_training_outlives_slow_clients_a_killed_monitor_and_a_crash_in_drawing(
 @pytest.mark.parametrize(
     ("target", "settings", "kind", "setting"),
     [
-        ("tests.envs:Slow-v0", ["replay.warmup=500"], "limited_by_environment", "fleet.actors"),
+        (
+            "tests.envs:Slow-v0",
+            ["replay.warmup=500", "env.threads=false"],
+            "limited_by_environment",
+            "fleet.actors",
+        ),
         (
             "CartPole-v1",
             ["network.mlp_units=1024"],
@@ -159,7 +164,7 @@ def test_training_outlives_slow_clients_a_killed_monitor_and_a_crash_in_drawing(
         ),
         (
             "CartPole-v1",
-            ["runtime=inline", "learner.learning_rate=30", "network.torso=linear"],
+            ["runtime=inline", "learner.learning_rate=3000", "network.torso=linear"],
             "divergence",
             "learner.learning_rate",
         ),

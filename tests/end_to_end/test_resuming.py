@@ -39,10 +39,6 @@ def manifests():
     return list(Store.local(CHECKPOINTS).manifests())
 
 
-def held(manifest):
-    return sum(piece.count for shard in manifest.shards for piece in shard.pieces)
-
-
 def files():
     return {file: file.read_bytes() for file in Path("run").rglob("*") if file.is_file()}
 
@@ -56,7 +52,7 @@ def test_a_resume_carries_on_everything_with_other_numbers_of_actors_and_shards(
     assert [start[key] for key in carried] == [getattr(first, key) for key in carried]
     assert start["seconds"] > first.seconds
     assert [shard.transitions for shard in second.shards] == [1666, 1667, 1667]
-    assert second.epsilon == pytest.approx(1 - 0.98 * 9600 / 20_000, abs=0.01)
+    assert second.epsilon == pytest.approx(1 - 0.98 * 9600 / 30_000, abs=0.01)
     assert second.samples - first.samples == pytest.approx(
         16 * (second.inserts - first.inserts), abs=128
     )
@@ -90,7 +86,7 @@ def test_a_killed_run_resumes_from_its_checkpoint_and_its_history_has_no_overlap
     run = qfleet.resume("run", steps=steps + 100)
     history = [line["env_steps"] for line in lines("metrics.jsonl")]
     assert (len(kept) <= 4, history == sorted(history)) == (True, True)
-    assert held(last) <= run.summary.replay_transitions <= held(last) + 100
+    assert last.transitions <= run.summary.replay_transitions <= last.transitions + 100
     assert Store.local(CHECKPOINTS).objects() == {name for m in manifests() for name in m.objects()}
 
 
@@ -136,7 +132,7 @@ def test_a_segment_that_all_checkpoints_share_costs_only_its_transitions(capsys)
 
 def newer_format():
     [*_, newest] = sorted(CHECKPOINTS.glob("*.json"))
-    newest.write_text(json.dumps({"format": 2}))
+    newest.write_text(json.dumps({"format": 99}))
 
 
 def no_learner():
@@ -146,7 +142,7 @@ def no_learner():
 @pytest.mark.parametrize(
     ("spoil", "options", "words"),
     [
-        (newer_format, {}, "format 2"),
+        (newer_format, {}, "format 99"),
         (no_learner, {}, "No checkpoint is left"),
         (None, {"settings": {"network.mlp_units": 64}}, "network.mlp_units was 128, not 64"),
         (None, {"settings": {"algorithm.gamma": 0.9}}, "algorithm.gamma"),
@@ -311,7 +307,7 @@ def test_what_has_no_checkpoint_is_never_started_over_unless_it_was_too_young():
 def test_a_learner_that_fails_as_the_run_ends_does_not_pass_for_finished(monkeypatch):
     train(800)
     with monkeypatch.context() as patch:
-        patch.setattr("qfleet.learner.learner.dump_state", lambda *_: 1 / 0)
+        patch.setattr("qfleet.learner.state.State.dump", lambda *_: 1 / 0)
         with pytest.raises(qfleet.RunFailedError, match="Resume the run"):
             qfleet.resume("run", steps=1200)
     assert qfleet.resume("run").summary.reason == "reached 1,200 steps"
