@@ -24,13 +24,13 @@ def test_each_head_learns_the_known_returns_with_masks_priorities_a_resume_and_e
         "network": {"head": head, "mlp_units": 64},
         "algorithm": {"gamma": 0.5, "n_step": 2},
         "exploration": {"epsilon_end": 0.8, "decay_steps": 1000},
-        "learner": {"learning_rate": 0.005, "learning_rate_decay_updates": 900},
+        "learner": {"learning_rate": 0.005, "learning_rate_decay_updates": 1800},
         "learner.learning_rate_end_share": 0.02,
         "replay": {"alpha": 0.5, "beta": 1, "samples_per_insert": 4, "capacity": 24_000},
         "fleet.envs_per_actor": 32,
     }
     qfleet.train(Coins, updates=500, actors=2, shards=2, settings=settings, **QUIET)
-    policy, mask = qfleet.load(qfleet.resume("run", updates=1000), latest=True), [1, 1, 0]
+    policy, mask = qfleet.load(qfleet.resume("run", updates=2000), latest=True), [1, 1, 0]
     q = policy.q_values_batch([0, 1], [mask, mask])
     np.testing.assert_allclose(q, [[2, 3, -np.inf], [1, 2, -np.inf]], rtol=0.05)
     if head != "scalar":
