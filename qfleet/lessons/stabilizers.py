@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,12 +10,15 @@ import qfleet
 from qfleet.core.spaces import Array
 from qfleet.lessons.lesson import Lesson
 
-_POINTS = 20
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+_POINTS, _UNITS = 20, 128
 # Plain DQN, with its roles taking turns in one process so that a seed fixes the result.
 _PLAIN: dict[str, Any] = {
     "runtime": "inline",
     "algorithm": {"gamma": 0.99, "n_step": 1, "double": False},
-    "network.dueling": False,
+    "network": {"torso": f"{__name__}:plain_layers", "dueling": False},
     "exploration": {"decay_steps": 10_000, "longest_repeat_steps": 1},
     "learner": {"device": "cpu", "batch_size": 64, "batches_per_fetch": 1, "target_tau": 1},
     "learner.broadcast": "online",
@@ -45,6 +48,15 @@ def stabilizers(steps: int = 40_000, seeds: int = 3) -> Lesson:
         f"CartPole for {steps:,} steps. A score is the mean evaluation over a run's second half."
     )
     return Lesson(method, rows, ("Agent steps", "Evaluation return"), dict(curves))
+
+
+def plain_layers(shape: tuple[int, ...]) -> "Module":
+    """qfleet's own have layer normalisation, which is a third stabiliser (Gallici et al. 2025)."""
+    from torch import nn  # the other lessons do without it
+
+    return nn.Sequential(
+        nn.Linear(shape[0], _UNITS), nn.ReLU(), nn.Linear(_UNITS, _UNITS), nn.ReLU()
+    )
 
 
 def _scores(settings: dict[str, Any], seed: int, along: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import tomllib
 
 import numpy as np
@@ -31,3 +32,18 @@ def test_a_stored_config_keeps_every_setting(run):
     del then["format"]
     now = flatten(resolve(str(run / "config.toml"), {}).settings.model_dump())
     assert {key: now[key] for key in then} == then
+
+
+@pytest.mark.parametrize(
+    "run",
+    [run for run in STORED if (run / "checkpoints").exists()],
+    ids=lambda run: run.parent.name,
+)
+def test_a_stored_checkpoint_resumes_with_its_replay_and_its_weights(run):
+    then = json.loads(next(run.glob("checkpoints/*.json")).read_text())["checkpoint"]
+    held = sum(piece["count"] for shard in then["shards"] for piece in shard["pieces"])
+    slow = {"learner.learning_rate": 1e-9}
+    resumed = qfleet.resume(shutil.copytree(run, "run"), steps=800, settings=slow, quiet=True)
+    assert resumed.summary.replay_transitions >= held + 390
+    before, after = (qfleet.load(each, latest=True).q_values([1] * 4) for each in (run, resumed))
+    np.testing.assert_allclose(after, before, atol=0.02)
