@@ -12,8 +12,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 from qfleet import textbook
 
 seed, env = int(sys.argv[1]) if sys.argv[1:] else 0, gymnasium.make("CartPole-v1")
-transitions = textbook.Transitions.of(textbook.rollouts(env, None, 1000, seed=seed))
-trees = ExtraTreesRegressor(10, min_samples_leaf=3, random_state=seed)
-policy = textbook.fitted_q_iteration(transitions, trees, gamma=0.95, iterations=25)
-returns = [sum(episode.rewards) for episode in textbook.rollouts(env, policy, 10, seed=seed + 1)]
+transitions = textbook.Transitions.of(textbook.rollouts(env, None, 2000, seed=seed))
+trees = ExtraTreesRegressor(10, min_samples_leaf=5, random_state=seed)
+policy = textbook.fitted_q_iteration(transitions, trees, gamma=0.98, iterations=30)
+returns = [sum(episode.rewards) for episode in textbook.rollouts(env, policy, 30, seed=seed + 1)]
 print(f"From {len(transitions.actions):,} random steps, a mean return of {np.mean(returns):.0f}")

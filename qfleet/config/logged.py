@@ -13,7 +13,7 @@ from qfleet.replay_service.segments import Segment
 
 # What a resume chooses anew, when a run goes from no actors to some, or back.
 OF_THE_MODE = ("replay.capacity", "algorithm.conservative", "eval.every_steps", "limits.")
-_UPDATES = 30_000
+_PASSES, _LEAST_UPDATES = 25, 3000  # with many more passes, a policy gets worse again
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ def with_data(defaults: Choices, count: int, asked: Settings) -> Choices:
         return defaults | {"replay.capacity": usual + count}
     own = {"replay.capacity": count, "replay.alpha": 0}
     own |= {"algorithm.conservative": 1, "algorithm.n_step": 1}  # longer returns are the logger's
-    limits = (
-        {"limits.steps": None, "limits.updates": _UPDATES} if "limits.steps" in defaults else {}
-    )
+    updates = max(_PASSES * count // asked.learner.batch_size, _LEAST_UPDATES)
+    limits = {"limits.steps": None, "limits.updates": updates} if "limits.steps" in defaults else {}
     return defaults | own | limits | {"eval.polish_share": 0}
 
 
