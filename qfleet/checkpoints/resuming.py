@@ -15,7 +15,7 @@ from typing import BinaryIO
 from qfleet.actors.atari import find_game
 from qfleet.actors.tasks import names_code
 from qfleet.checkpoints.recovery import recover
-from qfleet.config.choices import Choices, flatten, read_toml, validate
+from qfleet.config.choices import Choices, flatten, read_toml, up_to_date, validate
 from qfleet.config.hardware import Hardware
 from qfleet.config.logged import OF_THE_MODE
 from qfleet.config.resolve import Job, resolve
@@ -183,9 +183,7 @@ def _reached(limits: LimitSettings, manifest: Manifest) -> set[str]:
 
 
 def _settings_of(manifest: Manifest) -> Choices:
-    choices = flatten(tomllib.loads(manifest.config))
-    del choices["format"]
-    return choices
+    return up_to_date(flatten(tomllib.loads(manifest.config)), f"Checkpoint {manifest.number}")
 
 
 def _same_code(then: str, now: str) -> bool:

@@ -15,7 +15,15 @@ from qfleet.core.settings import Settings
 
 Choices: TypeAlias = dict[str, Any]  # "learner.batch_size": 64
 
-FORMAT = 1  # of config.toml
+FORMAT = 2  # of config.toml
+# What format 1 had no setting for.
+_OF_FORMAT_1 = {
+    "algorithm.loss": "huber",
+    "exploration.longest_repeat_steps": 1,
+    "learner.value_unit": 1,
+    "env.threads": False,
+    "env.check_bounds": False,
+}
 _MOST_BYTES = 2**20
 _MOST_DEPTH = 16
 _KWARGS = re.compile(r"(\w+\.kwargs)\.(.*)", re.IGNORECASE | re.DOTALL)  # for a user's own code
@@ -78,9 +86,16 @@ def read_toml(path: Path) -> Choices:
             f"{path} is not valid TOML: {error}.\n"
             'A line reads key = value. Text goes in quotes ("pong", "50k"); write true and false.'
         ) from error
-    if (version := choices.pop("format", FORMAT)) != FORMAT:
-        raise BadInputError(f"{path} has format {version!r}, and this qfleet reads {FORMAT}.")
-    return choices
+    return up_to_date(choices, str(path))
+
+
+def up_to_date(stored: Choices, where: str) -> Choices:
+    """Without its `format`, and meaning what it meant when it was written."""
+    if (version := stored.pop("format", FORMAT)) not in (1, FORMAT):
+        raise BadInputError(
+            f"{where} has format {version!r}, and this qfleet reads up to {FORMAT}."
+        )
+    return _OF_FORMAT_1 | stored if version == 1 else stored
 
 
 def read_assignments(assignments: list[str]) -> Choices:

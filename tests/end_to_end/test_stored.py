@@ -29,7 +29,8 @@ def test_a_stored_policy_gives_the_values_that_it_gave_then(run):
 @every_stored_run
 def test_a_stored_config_keeps_every_setting(run):
     then = flatten(tomllib.loads((run / "config.toml").read_text()))
-    del then["format"]
+    if then.pop("format") == 1:
+        then |= {"algorithm.loss": "huber", "exploration.longest_repeat_steps": 1}
     now = flatten(resolve(str(run / "config.toml"), {}).settings.model_dump())
     assert {key: now[key] for key in then} == then
 

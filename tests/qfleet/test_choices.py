@@ -85,7 +85,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
         (b"a = " + b"[" * 100_000, "nests"),
         (b"a." * 100 + b"a = 1", "nest"),
         (b"seed = 1\nSeed = 2", "seed is set twice"),
-        (b"format = 2", "format 2"),
+        (b"format = 99", "format 99"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
