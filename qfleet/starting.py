@@ -2,7 +2,8 @@
 
 import os
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def _start(
     is_retry: bool = True,
 ) -> Run:
     refuse_while_importing()
-    with ExitStack() as cleanup:
+    with _hiding_secrets(place), ExitStack() as cleanup:
         past = done = None
         if resume and place.run_dir:
             past = cleanup.enter_context(find_past(expanded(place.run_dir), typed.get(MIRROR)))
@@ -65,6 +66,16 @@ def _start(
         with StopSignals() as signals:
             run = launch(job, place, past, done, signals, caller)
         return replace(run, signal=signals.received)
+
+
+@contextmanager
+def _hiding_secrets(place: Place) -> Iterator[None]:
+    """A refusal may quote the user's code, which runs before the run does."""
+    try:
+        yield
+    except BadInputError as error:
+        error.args = (place.without_secrets(str(error)),)
+        raise
 
 
 def _cluster(place: Place, cleanup: ExitStack) -> Hardware | None:

@@ -146,7 +146,14 @@ class Drawn(Counter):
 
 
 class Telltale(Counter):
+    def __init__(self, at=150):
+        super().__init__()
+        self.left = at
+
     def step(self, action):
+        self.left -= 1
+        if self.left > 0:
+            return super().step(action)
         secrets = [os.environ["QFLEET_MONITOR_TOKEN"], os.environ["QFLEET_REDIS"]]
         raise OSError(f"{secrets} at " + os.fsdecode(b"caf\xe9"))
 

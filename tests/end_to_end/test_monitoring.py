@@ -164,7 +164,7 @@ def test_training_outlives_slow_clients_a_killed_monitor_and_a_crash_in_drawing(
         ),
         (
             "CartPole-v1",
-            ["runtime=inline", "learner.learning_rate=3000", "network.torso=linear"],
+            ["runtime=inline", "learner.learning_rate=1e6", "network.torso=linear"],
             "divergence",
             "learner.learning_rate",
         ),
@@ -198,7 +198,9 @@ def test_a_monitor_with_only_a_redis_url_sees_a_failure_and_no_secret(redis_url,
     trained = command(
         "train", "tests.envs:Telltale-v0", INLINE, "--set=fleet.max_restarts=1", "--run-dir=run"
     )
-    seen = [trained.stdout, trained.stderr]
+    probed = command("train", "tests.envs:Telltale-v0", "--set=env.kwargs.at=1")
+    assert "OSError" in probed.stderr
+    seen = [trained.stdout, trained.stderr, probed.stderr]
     seen += [file.read_text() for file in Path("run").rglob("*") if file.is_file()]
     shutil.rmtree("run")
     with subprocess.Popen([*QFLEET, "monitor"], stdout=subprocess.PIPE, text=True) as monitor:
