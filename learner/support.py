@@ -27,24 +27,26 @@ class Support:
             self._bonus = (algorithm.munchausen_alpha, entropy)
         self._ends: list[float] = []
 
-    def fit(self, sample: Sample, unit: float) -> None:
+    def fit(self, sample: Sample, unit: float, low: float = 0, high: float = 0) -> None:
+        """A support that follows the task reaches at least from `low` to `high`."""
         if self._network.v_min is not None and self._network.v_max is not None:
             self._head.spread(self._network.v_min / unit, self._network.v_max / unit)
         else:
-            self._spread(sample, unit, 0, 0)
+            self._spread(sample, unit, low, high)
 
     def widen(self, sample: Sample, unit: float) -> bool:
         """True if the atoms had to move."""
         low, high = self._ends = self._ends or self._head.atoms[[0, -1]].tolist()
-        old_atoms, given = self._head.atoms.clone(), [self._network.v_min, self._network.v_max]
-        if None not in given:  # after a warm start, they may be others than the policy's
-            if np.allclose(np.array(given) / unit, self._ends, rtol=1e-3, atol=1e-3):
-                return False
-            self.fit(sample, unit)
-        elif low <= (reach := self._reach(sample, unit)).min() and reach.max() <= high:
+        given = [self._network.v_min, self._network.v_max]
+        if None in given:
+            reach = self._reach(sample, unit)
+            fits = low <= reach.min() and reach.max() <= high
+        else:  # after a warm start, they may be others than the policy's
+            fits = np.allclose(np.array(given) / unit, self._ends, rtol=1e-3, atol=1e-3)
+        if fits:
             return False
-        else:
-            self._spread(sample, unit, low, high)
+        old_atoms = self._head.atoms.clone()
+        self.fit(sample, unit, low, high)
         self._head.carry_over(old_atoms)
         self._ends = []
         return True

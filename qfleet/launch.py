@@ -185,8 +185,7 @@ def _reporting_failure(reporter: Reporter, place: Place) -> Iterator[None]:
         reporter.end("stopped", "was stopped at once by a second Ctrl-C")
         raise
     except RunFailedError as error:
-        error.args = (place.without_secrets(str(error)),)
-        reporter.end("failed", str(error))
+        reporter.end("failed", place.without_secrets(str(error)))
         raise
     except BaseException:
         reporter.end("failed", place.without_secrets(traceback.format_exc()))

@@ -12,7 +12,7 @@ from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.resolve import resolve
 from qfleet.config.targets import typed_choices
-from qfleet.core.errors import BadInputError
+from qfleet.core.errors import BadInputError, RunFailedError
 from qfleet.core.factories import refuse_while_importing
 from qfleet.launch import Caller, Place, Run, launch
 from qfleet.run_files import expanded
@@ -70,10 +70,10 @@ def _start(
 
 @contextmanager
 def _hiding_secrets(place: Place) -> Iterator[None]:
-    """A refusal may quote the user's code, which runs before the run does."""
+    """An error may quote what the user's code raised, in the probe or in the run."""
     try:
         yield
-    except BadInputError as error:
+    except (BadInputError, RunFailedError) as error:
         error.args = (place.without_secrets(str(error)),)
         raise
 

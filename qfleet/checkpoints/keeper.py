@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +55,8 @@ class Keeper:
         """Begins a checkpoint. The result is whether it was made."""
         sizes = growing_sizes(self._run)
         self._abandoned = abandoned = threading.Event()
-        self._writing = self._thread.submit(self._try, standing, state, shards, sizes, abandoned)
+        write = partial(self._write, standing, state, shards, sizes, abandoned)
+        self._writing = self._thread.submit(self._try, write)
         return self._writing
 
     def learner(self) -> tuple[Counts, bytes | None]:
@@ -94,17 +96,10 @@ class Keeper:
         if self.mirror:
             self.mirror.close()
 
-    def _try(
-        self,
-        standing: Standing,
-        state: RoleStates,
-        shards: Sequence[ShardLink],
-        sizes: dict[str, int],
-        abandoned: threading.Event,
-    ) -> bool:
+    def _try(self, write: Callable[[], None]) -> bool:
         """A checkpoint that fails leaves the earlier ones as they were, and nothing of its own."""
         try:
-            self._write(standing, state, shards, sizes, abandoned)
+            write()
         except (CancelledError, UnreachableError):  # the supervisor sees to the role
             return False
         except (OSError, RoleFailedError) as error:
