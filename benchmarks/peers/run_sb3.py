@@ -9,6 +9,7 @@ import gymnasium
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecFrameStack
 
 
@@ -31,6 +32,7 @@ def main(
         policy_kwargs={"optimizer_kwargs": {"fused": True}},
         device="cpu",
     )
+    model.set_logger(Logger(None, []))  # or each call of `learn` makes a log directory
     if channels_last:
         model.policy.to(memory_format=torch.channels_last)
     model.learn(2_500)
