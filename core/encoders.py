@@ -6,6 +6,7 @@ What they fit is held in buffers, so it travels with the weights.
 import itertools
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,7 +15,11 @@ from torch.nn.functional import avg_pool2d
 
 from qfleet.core.spaces import SMALLEST_IMAGE_SIDE, Part
 
+if TYPE_CHECKING:
+    from qfleet.core.foreground import Foreground
+
 _ROOMY_IMAGE_SIDE = 84  # larger pictures are shrunk by a whole factor, to no less than this
+_MEDIAN_OF = 255  # pictures
 
 
 class Encoder(nn.Module):
@@ -136,7 +141,7 @@ class GridEncoder(_PictureEncoder):
 
 
 class ImageEncoder(_PictureEncoder):
-    """Subtracts the mean image, so that what moves stands out."""
+    """Subtracts the median image, so that the background is 0 and what moves stands out."""
 
     shift: Tensor  # of the image's full shape: broadcasting over channels is many times slower
     scale: Tensor
@@ -150,6 +155,7 @@ class ImageEncoder(_PictureEncoder):
         self._shrink = max(int(shrink), 1)
         self.shape = (height // self._shrink, width // self._shrink, channels)
         self._is_stack = (self._planes, channels, part.dtype, self._shrink) == (4, 4, "uint8", 1)
+        self.uses_kernels = self.gives_foreground = False  # see `QNetwork.tuned`
         self._fits_bf16 = np.dtype(part.dtype).itemsize == 1 and self._shrink == 1
         self.register_buffer("shift", torch.zeros(self.shape))
         self.register_buffer("scale", torch.ones(()))
@@ -157,20 +163,23 @@ class ImageEncoder(_PictureEncoder):
     def fit(self, observations: Tensor) -> None:
         images = torch.cat([self._images(few, torch.float32) for few in observations.split(32)])
         span = float(images.max() - images.min()) or 1.0
-        # A power of two and a rounded mean are exact in bf16, so both precisions see one input.
-        scale, mean = 2.0 ** -round(math.log2(span / 4)), images.mean(dim=0)
-        self.scale.fill_(scale)
-        self.shift.copy_(-scale * (mean.bfloat16() if self._fits_bf16 else mean))
+        # Bytes times a power of two are exact in bf16, so both precisions see one input.
+        self.scale.fill_(2.0 ** -round(math.log2(span / 4)))
+        self.shift.copy_(-self.scale * images[:_MEDIAN_OF].median(dim=0).values)
 
-    def forward(self, observations: Tensor, dtype: torch.dtype) -> Tensor:
-        if self._is_stack and dtype == torch.bfloat16 and observations.is_cpu:
-            from qfleet.core.stack_kernel import normalize_stacks  # Numba takes a moment to load
-
-            stacks = observations.reshape(-1, self._planes, *self._sides)
-            return normalize_stacks(stacks, self.shift, self.scale)
+    def forward(self, observations: Tensor, dtype: torch.dtype) -> "Tensor | Foreground":  # type: ignore[override]
+        if self.uses_kernels and self._is_stack and observations.is_cpu:
+            return self._by_kernels(observations.reshape(-1, self._planes, *self._sides), dtype)
         exact = dtype if self._fits_bf16 else torch.float32
         images = self._images(observations, exact)
         return images.mul_(self.scale.to(exact)).add_(self.shift.to(exact)).to(dtype)
+
+    def _by_kernels(self, stacks: Tensor, dtype: torch.dtype) -> "Tensor | Foreground":
+        from qfleet.core.foreground import find_foreground  # Numba takes a moment to load
+        from qfleet.core.stack_kernel import normalize_stacks
+
+        given = (stacks, self.shift, self.scale, dtype)
+        return (self.gives_foreground and find_foreground(*given)) or normalize_stacks(*given)
 
     def _images(self, observations: Tensor, dtype: torch.dtype) -> Tensor:
         images = self._channels_last(observations).to(dtype, copy=True)

@@ -5,15 +5,21 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, linear
+from torch.nn.functional import conv2d
 
+from qfleet.core.products import product
 from qfleet.core.settings import NetworkSettings
 
 
 def dense(settings: NetworkSettings, inputs: int, outputs: int) -> nn.Linear:
     if settings.noisy:
         return NoisyLinear(inputs, outputs, settings.noise_scale)
-    return nn.Linear(inputs, outputs)
+    return Dense(inputs, outputs)
+
+
+class Dense(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:  # noqa: A002
+        return product(input, self.weight, self.bias)
 
 
 class NoisyLinear(nn.Linear):
@@ -28,14 +34,14 @@ class NoisyLinear(nn.Linear):
         self.bias_spread = nn.Parameter(torch.full_like(self.bias, scale / math.sqrt(inputs)))
 
     def forward(self, input: Tensor) -> Tensor:  # noqa: A002
-        mean = linear(input, self.weight, self.bias)
+        mean = product(input, self.weight, self.bias)
         if not self.training:
             return mean
         normal = torch.randn(self.in_features + self.out_features, device=input.device)
         noise = (normal.sign() * normal.abs().sqrt()).to(input.dtype)
         before, after = noise.split([self.in_features, self.out_features])
         return torch.addcmul(
-            mean, after, linear(input * before, self.weight_spread, self.bias_spread)
+            mean, after, product(input * before, self.weight_spread, self.bias_spread)
         )
 
 

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from qfleet.core.encoders import Encoder, PartsEncoder, build_encoder
+from qfleet.core.encoders import Encoder, ImageEncoder, PartsEncoder, build_encoder
 from qfleet.core.factories import is_factory
 from qfleet.core.heads import ImplicitHead, Prediction, build_head
 from qfleet.core.layers import NoisyLinear
@@ -16,7 +16,7 @@ from qfleet.core.own_torso import OwnTorso
 from qfleet.core.rescaling import squash
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import MASK, Spaces
-from qfleet.core.torsos import PartsTorso, build_torso
+from qfleet.core.torsos import TAKE_FOREGROUND, PartsTorso, build_torso
 
 Observations: TypeAlias = Mapping[str, Tensor]  # as `Spaces.split` gives them
 
@@ -42,6 +42,7 @@ class QNetwork(nn.Module):
         )
         self.torso, features = _build_torso(settings, spaces, self.encoder)
         self.head = build_head(features, spaces.actions.count, settings)
+        self._takes_foreground = settings.torso in TAKE_FOREGROUND
         self._rescales = settings.value_rescaling
         self.register_buffer("value_unit", torch.ones(()))
 
@@ -49,6 +50,13 @@ class QNetwork(nn.Module):
         """Put the torso in this precision. The head stays in fp32: action gaps are too fine."""
         self._torso_dtype = _DTYPES[precision]
         self.torso.to(self._torso_dtype)
+        return self
+
+    def tuned(self) -> Self:
+        """Use Numba's kernels on a CPU. The values are the same, but it cannot be traced."""
+        for encoder in self.encoder.modules():
+            if isinstance(encoder, ImageEncoder):
+                encoder.uses_kernels, encoder.gives_foreground = True, self._takes_foreground
         return self
 
     def fit(self, observations: Observations, value_unit: float) -> None:

@@ -1,8 +1,8 @@
 """Torsos: from normalised observations to a vector of features."""
 
 import math
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from qfleet.core.layers import Convolution, dense
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import Part
+
+if TYPE_CHECKING:
+    from qfleet.core.foreground import Foreground
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -19,6 +22,7 @@ _CONVOLUTIONS = {
     "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al. 2013
     "grid": ((16, 3, 1),),  # Young and Tian 2019
 }
+TAKE_FOREGROUND = ("nature", "small")
 _IMPALA_CHANNELS = (16, 32, 32)
 
 
@@ -112,6 +116,13 @@ class _Convolutions(nn.Sequential):
             channels = outputs
         self.append(nn.Flatten())
         self.features = height * width * channels
+
+    def forward(self, input: "Tensor | Foreground") -> Tensor:  # noqa: A002
+        layers: Iterator[Any] = iter(self)
+        features = input if isinstance(input, Tensor) else input.through(next(layers), next(layers))
+        for layer in layers:
+            features = layer(features)
+        return features
 
 
 class _Impala(nn.Module):

@@ -120,8 +120,8 @@ def _of_the_environment(task: Task, asked: Settings, cap: int | None) -> Choices
     choices: Choices = {"env.max_instances": cap}
     if isinstance(task, AtariTask):
         choices |= _ATARI
-        choices["env.sticky_actions"] = task.sticky_actions
-        choices["env.life_ends_return"] = task.life_ends_return
+        choices["env.sticky_actions"] = task.rules.sticky_actions
+        choices["env.life_ends_return"] = task.rules.life_ends_return
     if isinstance(task, GymTask):
         choices["env.threads"] = task.threads
     if task.traits.max_episode_steps:

@@ -38,6 +38,7 @@ def evaluate(
     opened = Opened(run, latest, trust_code, ("eval",))
     task = opened.task(env)
     policy = opened.policy(torso, task.spaces)
+    policy.network.tuned()
     protocol = opened.protocol.model_copy(update={"episodes": asked.eval.episodes})
     with blamed_on("The evaluation"), closing(Arena(task, protocol)) as arena:
         played = arena.play(policy, protocol.episodes, stream(asked.seed, "fresh episodes"))

@@ -91,7 +91,7 @@ class Wiring:
         )
         precision = settings.learner.precision if has_fast_bf16("cpu") else "fp32"
         policy = Policy(task.spaces, settings.network, precision)
-        policy.network.with_noise()
+        policy.network.tuned().with_noise()
         rule = build_rule(settings.exploration, task.spaces, settings.fleet.envs_per_actor)
         if state:
             load_arrays(rule, state)
@@ -113,7 +113,7 @@ class Wiring:
         settings, spaces = self.job.settings, self.job.task.spaces
         device = torch.device(settings.learner.device)
         incarnation = heartbeat.report.incarnation
-        online = QNetwork(spaces, settings.network)
+        online = QNetwork(spaces, settings.network).tuned()
         if self.job.first_weights:
             online.load_weights(self.job.first_weights)
         online = (online.float() if device.type == "mps" else online).to(device)  # it has no fp64
@@ -138,9 +138,11 @@ class Wiring:
 
     def _evaluator(self, heartbeat: Heartbeat, rng: np.random.Generator) -> Role:
         settings, task = self.job.settings, self.job.task
+        policy = Policy(task.spaces, settings.network)  # in fp32, as `load` gives it
+        policy.network.tuned()
         return Evaluator(
             Arena(task, settings.eval),
-            Policy(task.spaces, settings.network),  # in fp32, as `load` gives it
+            policy,
             EvalSchedule(settings.eval, self.job.hardware.cores),
             settings.eval,
             settings.limits,

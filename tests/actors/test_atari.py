@@ -5,6 +5,7 @@ from contextlib import closing
 import gymnasium
 import numpy as np
 import pytest
+from ale_py.vector_env import AtariVectorEnv
 from gymnasium.wrappers import AtariPreprocessing
 
 from qfleet.actors.tasks import find_task
@@ -28,7 +29,11 @@ def play(game, steps, envs=1, choose=None, seed=0, **settings):
 )
 def test_a_game_is_found_as_people_spell_it(name):
     task = find_task(EnvSettings(id=name))
-    assert (task.name, task.spaces.actions.count, task.sticky_actions) == ("ms_pacman", 9, 0.25)
+    assert (task.name, task.spaces.actions.count, task.rules.sticky_actions) == (
+        "ms_pacman",
+        9,
+        0.25,
+    )
 
 
 def test_each_successor_is_its_stack_moved_on_by_one_frame_even_as_a_game_ends():
@@ -76,3 +81,34 @@ def test_rewards_and_pictures_are_those_of_gymnasiums_own_wrappers():
         assert np.abs(outcome.successor[0, -1].astype(int) - frame).max() <= 1
         rewards.add(reward)
     assert 10 in rewards
+
+
+@pytest.mark.parametrize(
+    ("game", "kwargs"),
+    [
+        ("breakout", {"use_fire_reset": True}),
+        ("enduro", {"full_action_space": True}),
+        ("carnival", {}),
+    ],
+)
+def test_every_byte_and_ending_is_that_of_ales_own_vector_environment(game, kwargs):
+    kwargs = {"noop_max": 0, "use_fire_reset": False} | kwargs
+    twin = AtariVectorEnv(
+        game, 1, reward_clipping=False, autoreset_mode="SameStep", num_threads=1, **kwargs
+    )
+    expected, _ = twin.reset(seed=0)
+    for observation, actions, outcome in play(
+        game, 400, sticky_actions=0, life_ends_return=False, kwargs=kwargs
+    ):
+        assert np.array_equal(observation, expected)
+        expected, reward, terminal, *_ = twin.step(actions)
+        assert (outcome.reward, outcome.terminal, outcome.ended) == (reward, terminal, terminal)
+    twin.close()
+
+
+def test_an_episode_that_is_cut_short_ends_on_its_true_last_screen():
+    same = {"sticky_actions": 0, "kwargs": {"noop_max": 0}}
+    *_, (_, _, cut) = play("pong", 50, max_episode_steps=50, **same)
+    *_, (_, _, going_on) = play("pong", 50, **same)
+    assert (cut.ended[0], going_on.ended[0]) == (True, False)
+    assert np.array_equal(cut.successor, going_on.successor)

@@ -70,4 +70,6 @@ def test_the_one_pass_kernel_gives_the_bits_that_pytorch_does(height, width, sca
     torch.manual_seed(0)
     stacks, shift = pictures()[:, :, :height, :width], torch.randn(height, width, 4)
     expected = (shift + stacks.permute(0, 2, 3, 1) * scale).bfloat16()
-    assert torch.equal(normalize_stacks(stacks, shift, torch.tensor(scale)), expected)
+    assert torch.equal(
+        normalize_stacks(stacks, shift, torch.tensor(scale), torch.bfloat16), expected
+    )

@@ -1,0 +1,46 @@
+"""A linear layer's matrix product. On a CPU, PyTorch gives fp32 to MKL, which on AMD's processors
+has half of oneDNN's speed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+_LEAST_ROWS, _LEAST_PRODUCTS = 8, 2**22  # below these, oneDNN's set-up costs more than it saves
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As `torch.nn.functional.linear`."""
+    is_large = (
+        not torch.compiler.is_compiling()
+        and inputs.ndim == 2
+        and inputs.shape[0] >= max(_LEAST_ROWS, _LEAST_PRODUCTS // weight.numel())
+    )
+    if not (is_large and inputs.is_cpu and inputs.dtype == torch.float32 and _HAS_ONEDNN):
+        return linear(inputs, weight, bias)
+    outputs = _by_onednn(inputs, weight)
+    return outputs if bias is None else outputs + bias
+
+
+class _ByOneDnn(torch.autograd.Function):
+    """The operator is the one that PyTorch's compiler uses, and has no gradient of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (inputs, weight), (of_inputs, of_weight) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _by_onednn(gradient, weight.t()) if of_inputs else None,
+            _by_onednn(gradient.t(), inputs.t()) if of_weight else None,
+        )
+
+
+_by_onednn: Callable[[Tensor, Tensor], Tensor] = _ByOneDnn.apply
