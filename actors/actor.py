@@ -11,6 +11,7 @@ from qfleet.actors.chunk_writer import ChunkWriter
 from qfleet.actors.earnings import Earnings
 from qfleet.actors.environments import Outcome, Task
 from qfleet.actors.exploration import Persistence, Rule, Situation, ask, fleet_ranks, indifferent
+from qfleet.actors.shared_inference import SharedInference
 from qfleet.core.board import Board
 from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import RECENT_EPISODES, Activity, Counts, View
@@ -48,6 +49,7 @@ class Actor:
         settings: ActorSettings,
         task: Task,
         policy: Policy,
+        shared: SharedInference | None,
         rule: Rule,
         earnings: Earnings,
         weights: NodeCache,
@@ -60,6 +62,7 @@ class Actor:
         fleet = settings.fleet
         self._settings = settings
         self._policy, self._earnings, self._weights = policy, earnings, weights
+        self._shared = shared
         self._rule, self._replay, self._limiter = rule, replay, limiter
         self._board, self._heartbeat, self._rng = board, heartbeat, rng
         self._next_post_at = 0.0
@@ -109,6 +112,8 @@ class Actor:
         return Activity.WORKING
 
     def close(self) -> None:
+        if self._shared:
+            self._shared.close()
         self._envs.close()
 
     @property
@@ -168,7 +173,7 @@ class Actor:
             )
             choices["exploratory"], choices["value"] = True, np.nan
             return choices
-        q = self._policy.q_values_packed(self._observation)
+        q = (self._shared or self._policy).q_values_packed(self._observation)
         q.flags.writeable, self._has_acted = False, True
         actions, self._metrics = ask(self._rule, self._situation(q))
         choices["action"], choices["value"] = actions, q[np.arange(len(q)), actions]

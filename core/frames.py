@@ -37,6 +37,28 @@ class FrameTable:
         )
 
 
+@dataclass(frozen=True)
+class BlockSet:
+    """Some ids of one shard's blocks, which lie close together: a bit for each from the first."""
+
+    first: int
+    bits: Array
+
+    @classmethod
+    def of(cls, block_ids: Array) -> "BlockSet":
+        """The ids must ascend."""
+        first, last = block_ids[[0, -1]].tolist() if len(block_ids) else (0, 0)
+        flags = np.zeros(last - first + 1, bool)
+        flags[block_ids - first] = True
+        return cls(first, np.packbits(flags))
+
+    def lacking(self, block_ids: Array) -> Array:
+        """Those of the ids that are not in the set."""
+        flags = np.pad(np.unpackbits(self.bits), 1)  # for all that lie before, or after
+        lacked: Array = block_ids[flags.take(block_ids - self.first + 1, mode="clip") == 0]
+        return lacked
+
+
 class FrameCodec:
     """A block is a zstd `bytes` object or, where frames are small, just one frame."""
 
@@ -74,16 +96,20 @@ class FrameCodec:
         for start in range(0, frame_ids.shape[1], _UNPACK_TRANSITIONS):
             part = slice(start, start + _UNPACK_TRANSITIONS)
             wanted = self.blocks_of(frame_ids[:, part])
-            frames = self._decompress(decompressor, table[wanted])
+            frames = self.decode(table[wanted], decompressor).reshape(-1, *spaces.frame_shape)
             block, offset = np.divmod(frame_ids[:, part], self.frames_per_block)
             rows = wanted.searchsorted(block) * self.frames_per_block + offset
             for side in range(2):  # "clip" spares NumPy a temporary copy
                 frames.take(rows[side], axis=0, out=stacks[side, part], mode="clip")
         return stacks.reshape(shape)
 
-    def _decompress(self, decompressor: zstandard.ZstdDecompressor, blocks: Array) -> Array:
-        count = len(blocks) * self.frames_per_block
-        frames = np.empty((count, *self.spaces.frame_shape), self.spaces.dtype)
+    def decode(
+        self, blocks: Array, decompressor: zstandard.ZstdDecompressor | None = None
+    ) -> Array:
+        """Compressed blocks to [blocks, frames_per_block, *frame_shape]."""
+        shape = (len(blocks), self.frames_per_block, *self.spaces.frame_shape)
+        frames = np.empty(shape, self.spaces.dtype)
+        decompressor = decompressor or zstandard.ZstdDecompressor()
         reader = decompressor.stream_reader(b"".join(blocks), read_across_frames=True)
         if reader.readinto(frames) != frames.nbytes:
             raise ValueError("A block of frames is shorter than it should be.")

@@ -23,7 +23,7 @@ from qfleet.core.spaces import MASK, Array, Spaces
 
 
 class Policy:
-    """Greedy in a Q-network, on the CPU. It takes observations as the environment gives them.
+    """Greedy in a Q-network. It takes observations as the environment gives them.
 
     `mask` is for an environment that gives its action mask apart from the observation. A batch
     is a list of observations, or arrays with one more axis, as a vector environment gives them.
@@ -79,10 +79,15 @@ class Policy:
         """For observations as they travel inside a run, which have been checked."""
         return self._values(self.spaces.split(observations))
 
+    @property
+    def device(self) -> torch.device:
+        """The CPU, unless the network has been moved, which only batches allow."""
+        return self.network.value_unit.device
+
+    @torch.inference_mode()
     def _values(self, arrays: dict[str, Array]) -> Array:
-        with torch.inference_mode():
-            q = self.network({name: torch.from_numpy(each) for name, each in arrays.items()})
-        values: Array = q.numpy() * self.network.value_unit.item()
+        tensors = {name: torch.from_numpy(each).to(self.device) for name, each in arrays.items()}
+        values: Array = (self.network(tensors) * self.network.value_unit).cpu().numpy()
         return values
 
     def _value_of_one(self, arrays: dict[str, Array]) -> Array:

@@ -42,9 +42,16 @@ class ReplayWriter(Protocol):
 
 class ReplayReader(Protocol):
     def sample(
-        self, batches: int, batch_size: int, errors: tuple[Array, Array] | None = None
+        self,
+        batches: int,
+        batch_size: int,
+        errors: tuple[Array, Array] | None = None,
+        held: Array | None = None,
     ) -> Pending[list[Sample]]:
-        """`errors` are the keys of earlier samples and their errors, which become priorities."""
+        """`errors` are the keys of earlier samples and their errors, which become priorities.
+
+        `held` are the ids, ascending, of blocks of frames that need not be sent.
+        """
 
 
 def take_step(role: Role) -> Activity:

@@ -100,6 +100,8 @@ class LearnerSettings(Section):
     threads: Annotated[Count, Field(le=1024)] = 1  # PyTorch's, for each slice
     batch_size: Annotated[Count, Field(le=65_536)] = 128
     batches_per_fetch: Annotated[Count, Field(le=1024)] = 1
+    frame_cache: bool = False  # on the device
+    cuda_graph: bool = False
     optimizer: Annotated[Literal["adam", "adamw", "rmsprop", "sgd"], AnyCase] = "adam"
     kwargs: dict[str, Any] = {}  # for PyTorch's optimiser
     schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
@@ -151,6 +153,7 @@ class FleetSettings(Section):
     shards: Annotated[Count, Field(le=1024)] = 1
     envs_per_actor: Annotated[Count, Field(le=4096)] = 1
     chunk_steps: Annotated[Count, Field(le=4096)] = 1  # per environment
+    shared_inference: bool = False  # by the learner, for the actors on its machine
     silence_seconds: Seconds = 60.0
     max_restarts: Whole = 4  # of one role, in a row
 

@@ -91,11 +91,11 @@ class Spaces:
 
     @cached_property
     def dtype(self) -> str:
-        return self.parts[0].dtype if self._is_plain else "uint8"
+        return self.parts[0].dtype if self.is_plain else "uint8"
 
     @cached_property
     def frame_shape(self) -> tuple[int, ...]:
-        return self.parts[0].shape if self._is_plain else (self.frame_bytes,)
+        return self.parts[0].shape if self.is_plain else (self.frame_bytes,)
 
     @cached_property
     def frame_bytes(self) -> int:
@@ -111,7 +111,7 @@ class Spaces:
 
     def split(self, observations: Array) -> dict[str, Array]:
         """[n, *shape] to each part by name, and the newest frame's mask [n, actions]."""
-        if self._is_plain:
+        if self.is_plain:
             return {self.parts[0].name: observations}
         records = observations.view(self._record)[..., 0]
         arrays = {part.name: records[part.name].copy() for part in self.parts}
@@ -122,7 +122,7 @@ class Spaces:
     def join(self, arrays: Mapping[str, Array]) -> Array:
         """The opposite of `split`. Every frame of a stack gets the mask."""
         first = arrays[self.parts[0].name]
-        if self._is_plain:
+        if self.is_plain:
             return first
         records = np.empty((len(first), *self.stack_shape), self._record)
         for name, array in arrays.items():
@@ -138,7 +138,8 @@ class Spaces:
         return self.join(arrays)
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
+        """Whether an observation travels as itself."""
         return len(self.parts) == 1 and not self.masked
 
     @cached_property

@@ -1,5 +1,6 @@
 """A minibatch on the learner's device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -17,3 +18,17 @@ class Batch:
     discount: Tensor  # γ to the number of those steps, or 0 after termination
     next_observation: Observations
     weight: Tensor  # for importance sampling
+
+    def tensors(self) -> list[Tensor]:
+        parts = [*self.observation.values(), *self.next_observation.values()]
+        return [*parts, self.action, self.reward, self.discount, self.weight]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(
+            {name: change(part) for name, part in self.observation.items()},
+            change(self.action),
+            change(self.reward),
+            change(self.discount),
+            {name: change(part) for name, part in self.next_observation.items()},
+            change(self.weight),
+        )

@@ -2,6 +2,7 @@
 
 import re
 
+import psutil
 import torch
 
 from qfleet.core.errors import BadInputError
@@ -30,3 +31,9 @@ def has_fast_bf16(device: str) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     capabilities = torch.cpu.get_capabilities()
     return device == "cpu" and any(map(capabilities.get, ("avx512_bf16", "amx_bf16", "bf16")))
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available

@@ -11,16 +11,18 @@ from qfleet.core.board.heartbeat import Heartbeat
 from qfleet.core.board.messages import VERSIONS_PER_LEARNER, Activity, Counts, LearnerState, Weights
 from qfleet.core.experience import Sample
 from qfleet.core.network import QNetwork
-from qfleet.core.plugins import as_figures
 from qfleet.core.protocols import Limiter
 from qfleet.core.settings import LearnerSettings
 from qfleet.core.spaces import Array
 from qfleet.learner.batch import Batch
 from qfleet.learner.conservative import conservative
 from qfleet.learner.feed import Feed
+from qfleet.learner.figures import Figures
 from qfleet.learner.gradients import Gradients
+from qfleet.learner.graphs import Graphed, Results
+from qfleet.learner.inference_server import InferenceServer
 from qfleet.learner.losses import Loss, LossFunction
-from qfleet.learner.optimizers import build_optimizer, learning_rate
+from qfleet.learner.optimizers import build_optimizer, learning_rate, set_learning_rate
 from qfleet.learner.precision import MixedNetwork, trainable
 from qfleet.learner.state import State
 from qfleet.learner.support import Support
@@ -49,13 +51,14 @@ class Learner:
         limiter: Limiter,
         board: Board,
         heartbeat: Heartbeat,
+        server: InferenceServer | None = None,
         state: bytes | None = None,
     ) -> None:
         """`caution` weighs the conservative term. `state` is an earlier learner's, and goes with
         the counts that this one inherits."""
         self._settings, self._loss, self._caution = settings, loss, caution
         self._feed, self._limiter, self._support = feed, limiter, support
-        self._board, self._heartbeat = board, heartbeat
+        self._board, self._heartbeat, self._server = board, heartbeat, server
         self._online = MixedNetwork(online, settings.precision)
         self._target = TargetNetwork(
             online, settings.precision, settings.target_sync_updates, settings.target_tau
@@ -75,6 +78,8 @@ class Learner:
             list(own.values()),
         )
         self._optimizer = build_optimizer(settings, self._parameters)
+        device = online.value_unit.device
+        self._graphed = Graphed(self._update_whole, device) if settings.cuda_graph else None
         self._broadcast = online if settings.broadcast == "online" else self._target.exact
         self._state = State(online, self._target.exact, loss, self._optimizer, named)
         if state:
@@ -87,7 +92,7 @@ class Learner:
         self._published = self._states_posted = self._fleet_steps = 0
         self._is_fitted = bool(self._updates or settings.warm_start)
         feed.value_unit = float(online.value_unit)
-        self._figures: dict[str, Tensor] = {}  # on the device: reading one would wait for it
+        self._figures = Figures()
 
     def step(self) -> Activity:
         if self._feed.drained and (activity := self._check_in()) is not Activity.WORKING:
@@ -101,6 +106,8 @@ class Learner:
 
     def close(self) -> None:
         self._gradients.close()
+        if self._server:
+            self._server.close()
 
     def _loss_of(self, batch: Batch) -> Loss:
         online = self._online.working
@@ -110,20 +117,28 @@ class Learner:
     def _update(self, sample: Sample) -> Tensor:
         if self._support and self._support.widen(sample, self._feed.value_unit):
             self._refresh_from_online()
-        priority, figures = self._gradients.compute(sample)
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
-        self._optimizer.param_groups[0]["lr"] = learning_rate(self._settings, self._updates)
-        self._optimizer.step()
-        self._online.refresh()
+        set_learning_rate(self._optimizer, learning_rate(self._settings, self._updates))
+        if self._graphed:
+            priority, self._figures.latest = self._graphed(self._feed.to_device(sample))
+        else:
+            priority, self._figures.latest = self._descend(*self._gradients.compute(sample))
         self._updates += 1
         self._samples += len(sample.keys)
         self._heartbeat.meters["updates"] += 1
-        self._figures = {**figures, "gradient_norm": norm}
         return priority
+
+    def _update_whole(self, batch: Batch) -> Results:
+        return self._descend(*self._gradients.compute_whole(batch))
+
+    def _descend(self, priority: Tensor, figures: dict[str, Tensor]) -> Results:
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
+        self._optimizer.step()
+        self._online.refresh()
+        return priority, {**figures, "gradient_norm": norm}
 
     def _check_in(self) -> Activity:
         counts = Counts(samples=self._samples, updates=self._updates)
-        figures = self._checked_figures() | {"states_posted": self._states_posted}
+        figures = self._figures.read(self._feed.value_unit) | {"states_posted": self._states_posted}
         view = self._heartbeat.check_in(counts, figures)
         self._fleet_steps = view.totals.env_steps
         if view.orders.stop:
@@ -161,21 +176,11 @@ class Learner:
         data = self._state.dump()
         self._board.post_state(LearnerState(self._incarnation, self._updates, self._samples, data))
 
-    def _checked_figures(self) -> dict[str, float]:
-        metrics = {name: float(value) for name, value in self._figures.items()}
-        vital = {name: metrics.pop(name) for name in ("loss", "gradient_norm") if name in metrics}
-        if not all(map(math.isfinite, vital.values())):
-            raise FloatingPointError(
-                f"Learning diverged by update {self._updates}: {vital}. "
-                "Lower learner.learning_rate, or scale the rewards down."
-            )
-        if "q_mean" in metrics:
-            metrics["q_mean"] *= self._feed.value_unit
-        return vital | as_figures(metrics, known=("q_mean", "clipped_share"))
-
     def _publish(self, network: QNetwork, *, last: bool = False) -> None:
-        self._checked_figures()  # weights that have diverged must not replace good ones
+        self._figures.check()  # weights that have diverged must not replace good ones
         version = self._incarnation * VERSIONS_PER_LEARNER + self._published + 1
         data = network.dump_weights()
         self._board.publish_weights(Weights(version, self._fleet_steps, self._updates, last, data))
         self._published += 1
+        if self._server:
+            self._server.follow(data)

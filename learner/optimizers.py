@@ -34,4 +34,16 @@ def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> torc
         "sgd": (torch.optim.SGD, {}),
     }
     kind, usual = kinds[settings.optimizer]
-    return kind(parameters, lr=settings.learning_rate, **usual | settings.kwargs)
+    rate: float | Tensor = settings.learning_rate
+    if settings.cuda_graph:  # which would keep a number as it was when it was recorded
+        rate = torch.tensor(rate, device=parameters[0].device)
+        usual["capturable"] = rate.is_cuda
+    return kind(parameters, lr=rate, **usual | settings.kwargs)
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    [group] = optimizer.param_groups
+    if isinstance(group["lr"], Tensor):
+        group["lr"].fill_(rate)
+    else:
+        group["lr"] = rate

@@ -18,16 +18,12 @@ class MixedNetwork:
     def __init__(self, exact: QNetwork, precision: str) -> None:
         self.exact = exact
         self.working = exact if precision == "fp32" else copy.deepcopy(exact).rounded(precision)
+        self._copies, self._originals = (
+            [*network.parameters(), *network.buffers()] for network in (self.working, exact)
+        )
 
+    @torch.no_grad()
     def refresh(self) -> None:
         """Call after changing `exact`."""
         if self.working is not self.exact:
-            with torch.no_grad():
-                for own, exact in zip(
-                    self._tensors(self.working), self._tensors(self.exact), strict=True
-                ):
-                    own.copy_(exact)
-
-    @staticmethod
-    def _tensors(network: QNetwork) -> list[torch.Tensor]:
-        return [*network.parameters(), *network.buffers()]
+            torch._foreach_copy_(self._copies, self._originals)

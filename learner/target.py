@@ -16,7 +16,9 @@ class TargetNetwork(MixedNetwork):
         self._online = online
         self._period = period
         self._tau = tau
-        self._weights = list(zip(self.exact.parameters(), online.parameters(), strict=True))
+        self._weights, self._online_weights = (
+            [each.detach() for each in network.parameters()] for network in (self.exact, online)
+        )
         self._statistics = list(
             zip(self.exact.torso.buffers(), online.torso.buffers(), strict=True)
         )
@@ -28,11 +30,9 @@ class TargetNetwork(MixedNetwork):
     def follow(self, updates: int) -> None:
         """Call after each update."""
         if self._tau < 1:
-            with torch.no_grad():
-                for own, online in self._weights:
-                    own.lerp_(online, self._tau)
-                for statistic, latest in self._statistics:
-                    statistic.copy_(latest)
+            torch._foreach_lerp_(self._weights, self._online_weights, self._tau)
+            for statistic, latest in self._statistics:
+                statistic.copy_(latest)
             self.refresh()
         elif updates % self._period == 0:
             self.copy_online()

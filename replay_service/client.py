@@ -8,7 +8,7 @@ import numpy as np
 
 from qfleet.core.errors import UnreachableError
 from qfleet.core.experience import Chunk, Sample
-from qfleet.core.frames import FrameTable
+from qfleet.core.frames import BlockSet, FrameTable
 from qfleet.core.protocols import Pending
 from qfleet.core.spaces import Array
 from qfleet.replay_service.links import ShardLink
@@ -49,6 +49,10 @@ class ReplayInserter:
         self._stamp = stamp._replace(number=stamp.number + 1)
 
 
+def _held_of(shard: ShardStatus, held: Array | None) -> BlockSet | None:
+    return None if held is None else BlockSet.of(held[held // IDS_PER_SHARD == shard.incarnation])
+
+
 @dataclass(frozen=True)
 class _Fetch:
     result: Callable[[], list[Sample]]
@@ -80,7 +84,11 @@ class ReplayClient:
         self._highest_priority = FIRST_PRIORITY
 
     def sample(
-        self, batches: int, batch_size: int, errors: tuple[Array, Array] | None = None
+        self,
+        batches: int,
+        batch_size: int,
+        errors: tuple[Array, Array] | None = None,
+        held: Array | None = None,
     ) -> Pending[list[Sample]]:
         # A shard that was empty may have been filled since.
         if not (self._statuses and all(status.mass for status in self._statuses)):
@@ -91,9 +99,9 @@ class ReplayClient:
         shares = masses / masses.sum()
         counts = self._rng.multinomial(batches * batch_size, shares)
         replies = [
-            shard.call(Shard.exchange, priorities, int(count))
-            for shard, priorities, count in zip(
-                self._shards, self._route(errors), counts, strict=True
+            shard.call(Shard.exchange, priorities, int(count), _held_of(status, held))
+            for shard, status, priorities, count in zip(
+                self._shards, self._statuses, self._route(errors), counts, strict=True
             )
         ]
         return _Fetch(partial(self._merge, replies, shares, (batches, batch_size)))

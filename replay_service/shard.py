@@ -10,7 +10,7 @@ import numpy as np
 
 from qfleet.core.errors import UnreachableError
 from qfleet.core.experience import Chunk
-from qfleet.core.frames import FrameCodec, FrameTable
+from qfleet.core.frames import BlockSet, FrameCodec, FrameTable
 from qfleet.core.settings import AlgorithmSettings
 from qfleet.core.spaces import Array, Spaces
 from qfleet.replay_service.ring import Ring
@@ -113,15 +113,20 @@ class Shard:
             transitions = build_transitions(chunk.steps, self._algorithm)
             self._append(Segment(transitions, chunk.blocks), self._new_priority)
 
-    def exchange(self, priorities: Priorities, count: int) -> tuple[Draw | None, ShardStatus]:
-        """Take new priorities, then draw. One call does both, since calls are dear."""
+    def exchange(
+        self, priorities: Priorities, count: int, sent: BlockSet | None = None
+    ) -> tuple[Draw | None, ShardStatus]:
+        """Take new priorities, then draw. One call does both, since calls are dear.
+
+        The draw leaves out the blocks that were `sent` before.
+        """
         self._check_open()
         if priorities.learner >= self._learner:
             self._learner, keys = priorities.learner, priorities.keys
             held = (keys >= self._held.start) & (keys < self._held.stop)
             self._sampler.set_mass(keys[held], priorities.values[held] ** self._alpha)
             self._new_priority = max(self._new_priority, priorities.for_new)
-        return self._draw(count) if count and self._held else None, self.status()
+        return self._draw(count, sent) if count and self._held else None, self.status()
 
     def export(self, first_key: int) -> Export:
         """The next segment from this key on, or from the oldest that is still held."""
@@ -170,10 +175,11 @@ class Shard:
         self._evict()
         return range(first_key, self._transitions.end)
 
-    def _draw(self, count: int) -> Draw:
+    def _draw(self, count: int, sent: BlockSet | None) -> Draw:
         keys, probabilities = self._sampler.draw(self._held, count, self._rng)
         transitions = self._transitions[keys]
         block_ids = self._codec.blocks_of(stack_ids(transitions, self._spaces.stack))
+        block_ids = sent.lacking(block_ids) if sent else block_ids
         frames = FrameTable(block_ids, self._blocks[block_ids])
         return Draw(keys, probabilities, transitions, frames)
 

@@ -13,6 +13,8 @@ from qfleet.core.policy import Policy
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import Spaces
 from qfleet.core.torsos import picture_kind
+from qfleet.learner.frame_cache import can_cache
+from qfleet.learner.graphs import can_record
 from qfleet.learner.losses import OF_HEAD
 from qfleet.learner.optimizers import build_optimizer
 from qfleet.replay_service.shard import ShardStatus
@@ -35,6 +37,7 @@ def check_settings(settings: Settings, spaces: Spaces, hardware: Hardware) -> No
             "Use fewer shards, or raise the capacity."
         )
     _check_instances(settings)
+    _check_device_path(settings, spaces)
     frame_bytes = 0 if FrameCodec(spaces).compresses else spaces.frame_bytes
     replay_bytes = replay.capacity * (TRANSITION.itemsize + frame_bytes)
     actor_bytes = fleet.actors * _WORKER_BYTES if settings.runtime == "ray" else 0
@@ -48,6 +51,24 @@ def check_settings(settings: Settings, spaces: Spaces, hardware: Hardware) -> No
             f"Replay needs at least {replay_bytes / 2**30:,.1f} GiB and the actors "
             f"{actor_bytes / 2**30:,.1f} GiB, and there are {hardware.memory_bytes / 2**30:,.1f} "
             "GiB of memory.\nLower replay.capacity or --actors."
+        )
+
+
+def _check_device_path(settings: Settings, spaces: Spaces) -> None:
+    if settings.learner.frame_cache and not can_cache(spaces):
+        raise BadInputError(
+            "learner.frame_cache is for observations that are one array of 1 KiB or more, with no "
+            f"mask, and these are {spaces}.\nLeave it out."
+        )
+    if settings.learner.cuda_graph and not can_record(settings):
+        raise BadInputError(
+            "learner.cuda_graph needs a built-in torso and loss, and adam or adamw with no "
+            "learner.kwargs.\nSet it to false."
+        )
+    if settings.fleet.shared_inference and settings.runtime == "inline":
+        raise BadInputError(
+            "fleet.shared_inference runs on a thread, which would make an inline run unrepeatable."
+            "\nSet it to false."
         )
 
 

@@ -10,12 +10,14 @@ from qfleet.config.instances import Instances
 from qfleet.config.placement import learners_node
 from qfleet.core.settings import Settings
 from qfleet.core.spaces import Spaces
+from qfleet.learner.frame_cache import can_cache
+from qfleet.learner.graphs import can_record
 
 # Rough microseconds on one core. Only their ratios matter. They are fixed, so that one machine
 # always gets one plan, and only a slow environment's own cost is measured.
-_SAMPLE_COST = {"impala": 3000, "nature": 320, "small": 150, "grid": 25, "mlp": 8, "linear": 3}
+_SAMPLE_COST = {"impala": 3000, "nature": 200, "small": 95, "grid": 25, "mlp": 8, "linear": 3}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
-_GPU_SPEEDUP = 20
+_GPU_SPEEDUP, _GPU_UPDATE_COST = 100, 500  # the second is the host's, for any batch
 _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
 
 _MOST_THREADS = 8  # a minibatch does not split further with any gain
@@ -39,7 +41,8 @@ def plan(
     sample_cost: float = _SAMPLE_COST.get(
         settings.network.torso, _SAMPLE_COST[default_torso(task.spaces)]
     )
-    sample_cost /= 1 if on_cpu else _GPU_SPEEDUP
+    if not on_cpu:
+        sample_cost = sample_cost / _GPU_SPEEDUP + _GPU_UPDATE_COST / settings.learner.batch_size
     learning = sample_cost * settings.replay.samples_per_insert
     acting = (_IMAGE_STEP_COST if image else _VECTOR_STEP_COST) + traits.cpu_seconds * 1e6
     most_envs = (settings.env.max_instances or sys.maxsize) - Instances(settings).first_of_actors
@@ -91,6 +94,12 @@ def plan(
         "fleet.chunk_steps": chunk_steps,
         "replay.warmup": _clamp(max(warmup, 2 * in_flight), 1, settings.replay.capacity // 2),
     }
+    on_cuda = settings.learner.device.startswith("cuda")
+    planned |= {
+        "learner.frame_cache": on_cuda and can_cache(task.spaces),
+        "learner.cuda_graph": on_cuda and can_record(settings),
+        "fleet.shared_inference": on_cuda and image and not inline,
+    }
     if inline and not settings.is_offline:  # a share of the CPU would not be repeatable
         planned["eval.every_steps"] = _INLINE_EVAL_STEPS[image]
     return planned
@@ -106,7 +115,8 @@ def _envs_per_actor(settings: Settings, task: Task, actors: int, room: int) -> i
     if task.traits.cpu_seconds:  # beside such steps, a batch saves nothing
         return max(_VECTOR_ENVS // actors, 1)
     in_all = _VECTOR_ENVS if default_torso(task.spaces) == "mlp" else _PICTURE_ENVS
-    envs = max(in_all // actors, _LEAST_ENVS_PER_ACTOR)
+    is_remote = settings.learner.device != "cpu" and task.spaces.has("image")  # so a call is dear
+    envs = max(in_all // actors, _PICTURE_ENVS if is_remote else _LEAST_ENVS_PER_ACTOR)
     return _clamp(room // (actors * _ROOMY_CHUNK_STEPS), 1, envs)
 
 

@@ -44,6 +44,16 @@ _IMAGES: Choices = {
     "replay.samples_per_insert": 2,
     "replay.alpha": 0.5,
 }
+# There replay is nearly free, and hundreds of environments fill a warm-up in seconds.
+_IMAGES_ON_A_GPU: Choices = {
+    "limits.steps": 10_000_000,
+    "exploration.decay_steps": 200_000,
+    "learner.batch_size": 512,
+    "learner.learning_rate_decay_updates": 40_000,
+    "replay.capacity": 1_000_000,
+    "replay.warmup": 64_000,
+    "replay.samples_per_insert": 8,
+}
 _ATARI: Choices = {
     "env.clip_rewards": True,
     "learner.value_unit": 1,
@@ -52,6 +62,7 @@ _ATARI: Choices = {
 _WARM: Choices = {"exploration.epsilon_start": 0.1}
 
 _VECTOR_STEPS = 500_000
+_LEAST_GPU_STEPS = 500_000  # a shorter run would end before that recipe had got going
 _POLISH_SHARE = 2  # a registered threshold is a pass mark, and far from the best that is to be had
 _QUANTILE_DELTA = 0.05  # a wider one draws the quantiles in towards the mean
 _CONFIRMING_STEPS = 20_000  # about a second's play
@@ -63,11 +74,15 @@ _MANY_INSTANCES = 1000
 _INSTANCES_PER_EVALUATOR_INSTANCE = 4
 
 
-def recipe(task: Task, asked: Settings, hardware: Hardware) -> Choices:
+def recipe(task: Task, asked: Settings, hardware: Hardware, device: str) -> Choices:
     spaces, traits = task.spaces, task.traits
     cap = asked.env.max_instances or _instances_that_fit(traits, hardware)
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
     choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
+    is_brisk = not (traits.cpu_seconds or traits.waiting_seconds)
+    is_long = (asked.limits.steps or math.inf) >= _LEAST_GPU_STEPS
+    if spaces.has("image") and device.startswith("cuda") and is_brisk and is_long:
+        choices |= _IMAGES_ON_A_GPU
     choices |= _of_the_environment(task, asked, cap) | (_WARM if asked.learner.warm_start else {})
     choices |= _of_the_algorithm(task, asked)
     usual = _Usual(choices)

@@ -71,11 +71,11 @@ def resolve(
     given = {key: value for key, value in values.items() if key in typed}
 
     task = _find_task(asked, source, checkpointed.spaces if checkpointed else None)
-    defaults = recipe(task, asked, hardware)
+    settled = _settle(asked, task, hardware)
+    defaults = recipe(task, asked, hardware, settled["learner.device"])
     count = source.count if source else checkpointed.transitions if checkpointed else 1
     if asked.replay.dataset or asked.is_offline:
         defaults = logged.with_data(defaults, count, asked)
-    settled = _settle(asked, task, hardware)
     free = {key: settled[key] for key in _AUTO if given.get(key, "auto") == "auto"}
     given |= settled
     unplanned = validate(defaults | given)

@@ -13,6 +13,7 @@ from qfleet.actors.arena import Arena
 from qfleet.actors.earnings import Earnings
 from qfleet.actors.evaluator import EvalSchedule, Evaluator
 from qfleet.actors.exploration import build_rule
+from qfleet.actors.shared_inference import SharedInference
 from qfleet.config.instances import Instances
 from qfleet.config.resolve import Job
 from qfleet.core.board import Board
@@ -27,11 +28,15 @@ from qfleet.core.policy import Policy
 from qfleet.core.protocols import Role
 from qfleet.core.seeds import stream
 from qfleet.core.settings import Settings
-from qfleet.learner.devices import has_fast_bf16
+from qfleet.core.spaces import Spaces
+from qfleet.learner.devices import free_bytes, has_fast_bf16
 from qfleet.learner.feed import Feed
+from qfleet.learner.frame_cache import FrameCache
+from qfleet.learner.inference_server import InferenceServer
 from qfleet.learner.learner import Learner
 from qfleet.learner.losses import build_loss
 from qfleet.learner.support import Support
+from qfleet.learner.transfers import Uploader
 from qfleet.replay_service.client import ReplayClient, ReplayInserter
 from qfleet.replay_service.limiter import RatioLimiter
 from qfleet.replay_service.links import ShardLink
@@ -56,6 +61,12 @@ def limiter(settings: Settings) -> RatioLimiter:
     return RatioLimiter.for_fleet(
         settings.replay, settings.learner, settings.fleet, settings.limits.updates
     )
+
+
+def _frames_in_replay(settings: Settings, spaces: Spaces) -> int:
+    """A chunk repeats the frames at its edges. A twentieth more is for the starts of episodes."""
+    edges = (spaces.stack + settings.algorithm.n_step - 1) / settings.fleet.chunk_steps
+    return int(settings.replay.capacity * (1.05 + edges))
 
 
 @dataclass(frozen=True)
@@ -90,8 +101,7 @@ class Wiring:
             settings.limits.steps,
         )
         precision = settings.learner.precision if has_fast_bf16("cpu") else "fp32"
-        policy = Policy(task.spaces, settings.network, precision)
-        policy.network.tuned().with_noise()
+        policy = self._exploring_policy(precision)
         rule = build_rule(settings.exploration, task.spaces, settings.fleet.envs_per_actor)
         if state:
             load_arrays(rule, state)
@@ -99,6 +109,9 @@ class Wiring:
             own,
             task,
             policy,
+            SharedInference(policy, settings.fleet.envs_per_actor, self.cache_directory)
+            if settings.fleet.shared_inference
+            else None,
             rule,
             Earnings(settings.fleet.envs_per_actor, settings.algorithm.gamma, settings.horizon),
             NodeCache(self.board, self.cache_directory),
@@ -112,15 +125,12 @@ class Wiring:
     def _learner(self, heartbeat: Heartbeat, rng: np.random.Generator, state: bytes | None) -> Role:
         settings, spaces = self.job.settings, self.job.task.spaces
         device = torch.device(settings.learner.device)
-        incarnation = heartbeat.report.incarnation
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)
         online = QNetwork(spaces, settings.network).tuned()
         if self.job.first_weights:
             online.load_weights(self.job.first_weights)
         online = (online.float() if device.type == "mps" else online).to(device)  # it has no fp64
-        beta, updates = settings.replay.beta, settings.replay.beta_rise_updates
-        rise = (1 - beta) / updates if updates else 0
-        beta = min(beta + rise * heartbeat.report.counts.updates, 1)
-        replay = ReplayClient(self.shards, spaces.stack, beta, rng, incarnation, rise)
         return Learner(
             settings.learner,
             online,
@@ -129,12 +139,35 @@ class Wiring:
             Support(settings, head, spaces.actions.count)
             if isinstance(head := online.head, CategoricalHead)
             else None,
-            Feed(replay, FrameCodec(spaces), settings.learner, device),
+            self._feed(heartbeat.report, rng, device),
             limiter(settings),
             self.board,
             heartbeat,
+            self._server(device) if settings.fleet.shared_inference else None,
             state,
         )
+
+    def _feed(self, first: Report, rng: np.random.Generator, device: torch.device) -> Feed:
+        settings, spaces = self.job.settings, self.job.task.spaces
+        beta, updates = settings.replay.beta, settings.replay.beta_rise_updates
+        rise = (1 - beta) / updates if updates else 0
+        beta = min(beta + rise * first.counts.updates, 1)
+        replay = ReplayClient(self.shards, spaces.stack, beta, rng, first.incarnation, rise)
+        codec, upload, cache = FrameCodec(spaces), Uploader(device), None
+        if settings.learner.frame_cache:
+            fitting = free_bytes(device) // 2 // spaces.frame_bytes
+            cache = FrameCache(codec, min(_frames_in_replay(settings, spaces), fitting), upload)
+        return Feed(replay, codec, settings.learner, upload, cache)
+
+    def _server(self, device: torch.device) -> InferenceServer:
+        policy = self._exploring_policy(self.job.settings.learner.precision)
+        policy.network.to(device)
+        return InferenceServer(policy, self.cache_directory)
+
+    def _exploring_policy(self, precision: str) -> Policy:
+        policy = Policy(self.job.task.spaces, self.job.settings.network, precision)
+        policy.network.tuned().with_noise()
+        return policy
 
     def _evaluator(self, heartbeat: Heartbeat, rng: np.random.Generator) -> Role:
         settings, task = self.job.settings, self.job.task

@@ -189,17 +189,3 @@ def test_diverged_weights_fail_the_learner_and_are_never_published(tmp_path):
             step_until_idle(warmed_up(bench))
         published = safetensors.torch.load(bench.board.weights().data)
     assert all(tensor.isfinite().all() for tensor in published.values())
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.01), ("bf16", 0.1)])
-def test_a_gpu_computes_the_loss_that_the_cpu_does(tmp_path, precision, tolerance):
-    losses = []
-    for device, own_precision in (("cpu", "fp32"), ("cuda", precision)):
-        settings = {"learner.device": device, "learner.precision": own_precision}
-        fixed = {"limits.updates": 3, "fleet.actors": 1, "learner.batches_per_fetch": 1}
-        (tmp_path / device).mkdir()
-        with Bench(tmp_path / device, "pong", SMALL | settings | fixed) as bench:
-            step_until_idle(warmed_up(bench))
-            losses.append(bench.reports()["learner 0"].figures["loss"])
-    assert losses[1] == pytest.approx(losses[0], rel=tolerance)

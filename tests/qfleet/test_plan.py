@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from qfleet.config.hardware import Hardware
+from qfleet.config.hardware import Hardware, Node
 from qfleet.config.resolve import resolve
-from tests.machine import need_program
+from tests.machine import ROOT, need_program
 
 PICTURES = {"env.kwargs.shape": [84, 84, 4], "learner.device": "cpu"}
 
@@ -50,3 +50,23 @@ def test_affinity_limits_the_cores():
     code = "from qfleet.config.hardware import Hardware; print(Hardware.detect().cores)"
     command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), sys.executable, "-c", code]
     assert subprocess.check_output(command, text=True) == "1\n"
+
+
+def on_a_gpu_host(target, choices):
+    host = Node("gpu", "", 16, 1, 2**37)
+    return resolve(target, choices, Hardware(16, 2**37, (host,), learner_has_bf16=True)).settings
+
+
+def test_a_gpu_host_gives_its_cores_to_the_emulator_and_the_rest_to_the_gpu():
+    settings = on_a_gpu_host("pong", {})
+    learner, fleet = settings.learner, settings.fleet
+    assert (fleet.actors, fleet.envs_per_actor, learner.batch_size) == (14, 32, 512)
+    assert (learner.frame_cache, learner.cuda_graph, fleet.shared_inference) == (True, True, True)
+    assert fleet.actors * fleet.envs_per_actor * fleet.chunk_steps <= settings.replay.warmup / 4
+
+
+def test_a_users_loss_is_never_recorded_as_a_graph_and_a_short_run_still_learns():
+    loss = f"{ROOT}/examples/custom_loss.py:dqn_reg"
+    settings = on_a_gpu_host("pong", {"algorithm.loss": loss, "limits.steps": 50_000})
+    assert (settings.learner.cuda_graph, settings.learner.frame_cache) == (False, True)
+    assert settings.replay.warmup <= 10_000
