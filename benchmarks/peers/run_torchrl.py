@@ -1,40 +1,59 @@
 """The reference work in TorchRL. Takes its settings as JSON, and prints its rates."""
 
-import json
-import sys
-import time
+from collections.abc import Iterator
 
+import envpool
+import numpy as np
 import torch
 from ale_py.vector_env import AtariVectorEnv
+from tensordict import TensorDictBase
 from tensordict.nn import TensorDictSequential
 from torch import Tensor, nn
 from torchrl.collectors import Collector
-from torchrl.data import LazyTensorStorage, ReplayBuffer
-from torchrl.envs import GymWrapper
+from torchrl.data import Categorical, Composite, LazyTensorStorage, ReplayBuffer, Unbounded
+from torchrl.envs import EnvBase, GymWrapper, MultiThreadedEnvWrapper
 from torchrl.modules import EGreedyModule, QValueActor
 from torchrl.objectives import DQNLoss, HardUpdate
+from workload import (
+    NETWORKS,
+    REPLAY_CAPACITY,
+    STEPS_BEFORE_LEARNING,
+    Network,
+    rates,
+    run_from_json,
+    shortest_round,
+)
 
 
-class NatureNetwork(nn.Module):
-    """Takes bytes, so that the collector and replay never hold floats."""
-
-    def __init__(self, actions: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
-            nn.Conv2d(4, 32, 8, stride=4),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(32, 64, 4, stride=2),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(64, 64, 3),
-            nn.ReLU(inplace=True),
-            nn.Flatten(),
-            nn.Linear(64 * 7 * 7, 512),
-            nn.ReLU(inplace=True),
-            nn.Linear(512, actions),
-        )
+class ScalePixels(nn.Module):
+    """The network takes bytes, so that the collector and replay never hold floats."""
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.layers(frames.float().div_(255))
+        return frames.float().div_(255)
+
+
+class PooledEnv(MultiThreadedEnvWrapper):
+    """TorchRL's wrapper of EnvPool, less its imports of the old Gym and of TreeValue."""
+
+    def _make_specs(self, env: object) -> None:
+        self.action_spec = self._get_action_spec()
+        self.observation_spec = self._get_observation_spec()
+        self.reward_spec = Unbounded(shape=(*self.batch_size, 1))
+        flag = Categorical(2, shape=(*self.batch_size, 1), dtype=torch.bool)
+        self.done_spec = Composite(terminated=flag, truncated=flag.clone(), shape=self.batch_size)
+
+    def _reset(self, tensordict: TensorDictBase | None) -> TensorDictBase:
+        return self.full_done_spec.zero().set("observation", self._env.reset()[0])
+
+    def _treevalue_or_numpy_to_tensor_or_dict(self, x: np.ndarray) -> dict[str, Tensor]:
+        return {"observation": torch.as_tensor(x)}
+
+
+def make_env(network: Network, envs: int) -> EnvBase:
+    if not network.plays_pong:  # a step is too short to share between threads
+        return PooledEnv(envpool.make_gymnasium("CartPole-v1", num_envs=envs, num_threads=1))
+    pong = AtariVectorEnv("pong", envs, repeat_action_probability=0.25, autoreset_mode="SameStep")
+    return GymWrapper(pong, categorical_action_encoding=True)
 
 
 def main(
@@ -42,25 +61,26 @@ def main(
     batch_size: int,
     samples_per_step: int,
     envs: int,
+    network: str = "nature",
     channels_last: bool = False,
     compiled: bool = False,
 ) -> dict[str, float]:
     """With `compiled`, the loss goes through `torch.compile`, which needs a C++ compiler."""
-    pong = AtariVectorEnv("pong", envs, repeat_action_probability=0.25, autoreset_mode="SameStep")
-    env = GymWrapper(pong, categorical_action_encoding=True)
-    network = NatureNetwork(pong.single_action_space.n)
+    env = make_env(NETWORKS[network], envs)
+    layers = NETWORKS[network].layers(env.action_spec_unbatched.n)
+    if NETWORKS[network].plays_pong:
+        layers.insert(0, ScalePixels())
     if channels_last:
-        network.to(memory_format=torch.channels_last)
-    actor = QValueActor(network, in_keys=["observation"], spec=env.action_spec_unbatched)
+        layers.to(memory_format=torch.channels_last)
+    actor = QValueActor(layers, in_keys=["observation"], spec=env.action_spec_unbatched)
     explore = EGreedyModule(env.action_spec_unbatched, eps_init=0.01, eps_end=0.01)
     loss = DQNLoss(actor, loss_function="smooth_l1", action_space="categorical")
     target = HardUpdate(loss, value_network_update_interval=500)
     optimizer = torch.optim.Adam(loss.parameters(), lr=1e-4, fused=True)
     if compiled:
         loss.compile()
-    buffer = ReplayBuffer(storage=LazyTensorStorage(20_000), batch_size=batch_size)
-    steps_per_round = max(batch_size // samples_per_step, envs)
-    updates_per_round = steps_per_round * samples_per_step // batch_size
+    buffer = ReplayBuffer(storage=LazyTensorStorage(REPLAY_CAPACITY), batch_size=batch_size)
+    steps_per_round, updates = shortest_round(batch_size, samples_per_step, envs)
     collector = Collector(
         env,
         TensorDictSequential(actor, explore),
@@ -69,36 +89,26 @@ def main(
         track_traj_ids=False,
         auto_register_policy_transforms=False,
     )
-    rollouts = iter(collector)
 
-    def collect() -> int:
-        rollout = next(rollouts).select(*loss.in_keys).reshape(-1)
-        buffer.extend(rollout)
-        return len(rollout)
+    def totals() -> Iterator[tuple[int, int]]:
+        steps = samples = 0
+        for rollout in collector:
+            buffer.extend(rollout.select(*loss.in_keys).reshape(-1))
+            steps += rollout.numel()
+            if steps < STEPS_BEFORE_LEARNING:
+                continue
+            for _ in range(updates):
+                optimizer.zero_grad()
+                loss(buffer.sample())["loss"].backward()
+                optimizer.step()
+                target.step()
+                samples += batch_size
+            yield steps, samples
 
-    def learn() -> None:
-        optimizer.zero_grad()
-        loss(buffer.sample())["loss"].backward()
-        optimizer.step()
-        target.step()
-
-    while len(buffer) < 2_000:
-        collect()
-    for _ in range(3):
-        learn()
-    steps, updates, start = 0, 0, time.monotonic()
-    while time.monotonic() - start < seconds:
-        steps += collect()
-        for _ in range(updates_per_round):
-            learn()
-            updates += 1
-    elapsed = time.monotonic() - start
+    measured = rates(totals(), seconds)
     collector.shutdown()
-    return {
-        "steps_per_second": steps / elapsed,
-        "samples_per_second": updates * batch_size / elapsed,
-    }
+    return measured
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(**json.loads(sys.argv[1]))))
+    run_from_json(main)
