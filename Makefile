@@ -3,7 +3,7 @@ ARGS ?= pong --score 14.6 --steps 10M
 TORCH := torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: train test setup benchmark peers
+.PHONY: train test setup benchmark gpu peers
 
 train: setup
 	$(BIN)/qfleet train $(ARGS)
@@ -15,8 +15,12 @@ test: .venv/dev-installed
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-benchmark: setup peers
-	$(BIN)/python -m benchmarks.reference
+benchmark: .venv/benchmark-installed peers
+	$(BIN)/python -m benchmarks.wide
+
+gpu: .venv/dev-installed
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 setup: .venv/installed
 peers: .venv-peers/installed
@@ -27,6 +31,10 @@ peers: .venv-peers/installed
 
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/benchmark-installed: .venv/dev-installed
+	$(BIN)/pip install --quiet 'gymnasium[box2d]'
 	touch $@
 
 .venv-peers/installed: benchmarks/peers/requirements.txt | .venv-peers/torch-installed

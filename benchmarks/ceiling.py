@@ -1,5 +1,6 @@
 """The most steps a second that these cores could give, from each part timed alone on one."""
 
+import copy
 import time
 from collections.abc import Callable
 
@@ -8,10 +9,11 @@ import torch
 
 from qfleet.config.resolve import Job
 from qfleet.core import linux
-from qfleet.core.network import QNetwork
 from qfleet.core.policy import Policy
 from qfleet.learner.batch import Batch
 from qfleet.learner.losses import build_loss
+
+PLAYED_STEPS = 150  # at random, for pictures of a game under way
 
 
 def seconds_each(work: Callable[[], object], items: int, budget_seconds: float = 2.0) -> float:
@@ -29,24 +31,25 @@ def ceiling(job: Job) -> float:
     count, size = settings.fleet.envs_per_actor, settings.learner.batch_size
     torch.set_num_threads(1)
     linux.keep_freed_memory()
-    envs = job.task.open(range(count))
-    observations = envs.reset(np.arange(count))
+    envs, rng = job.task.open(range(count)), np.random.default_rng(0)
+    envs.reset(np.arange(count))
+
+    def step() -> np.ndarray:
+        envs.send(rng.integers(spaces.actions.count, size=count))
+        return envs.receive().observation
+
+    seen = np.concatenate([step() for _ in range(PLAYED_STEPS)])
+    observations = seen[-count:]
+    stacks, ones = {"observation": torch.from_numpy(rng.choice(seen, size))}, torch.ones(size)
+    batch, loss = (
+        Batch(stacks, ones.long(), ones, ones, stacks, ones),
+        build_loss(settings.algorithm),
+    )
     policy = Policy(spaces, settings.network, settings.learner.precision)
-    online, target = (
-        QNetwork(spaces, settings.network).rounded(settings.learner.precision) for _ in range(2)
-    )
+    target = policy.network.tuned()
+    target.fit(stacks, 1)
+    online = copy.deepcopy(target).requires_grad_()
     optimizer = torch.optim.Adam(online.parameters(), fused=True)
-    stacks, ones = (
-        {"observation": torch.from_numpy(np.resize(observations, (size, *spaces.shape)))},
-        torch.ones(size),
-    )
-    batch = Batch(stacks, ones.long(), ones, ones, stacks, ones)
-
-    loss = build_loss(settings.algorithm)
-
-    def step() -> None:
-        envs.send(np.zeros(count, np.int64))
-        envs.receive()
 
     def update() -> None:
         optimizer.zero_grad()

@@ -14,13 +14,13 @@ def qfleet(*arguments: object) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `train`.")
     parser.add_argument("target")
     parser.add_argument("score", type=float)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--time", default="15m", help="when to give up")
-    args, others = parser.parse_known_args()
+    args, others = parser.parse_known_args(arguments)
     runs = Path("runs", f"score-{datetime.now():%Y%m%d-%H%M%S}")
     print(f"{'seed':>4}{'minutes':>9}{'steps':>11}{'steps/s':>9}{'fresh episodes':>18}  the run")
     for seed in args.seeds:
