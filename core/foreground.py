@@ -5,16 +5,17 @@ of it. A window that is twice its stride covers four cells, each a stride wide, 
 adds nothing to it. So one matrix product over the other cells gives the whole convolution's sums.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from qfleet.core import foreground_kernels as kernels
 from qfleet.core.foreground_kernels import CELL
 from qfleet.core.kernels import as_array
+from qfleet.core.layers import Convolution
 from qfleet.core.products import product
 from qfleet.core.spaces import Array
 
@@ -29,26 +30,27 @@ class Foreground:
     shown: Array  # [n, cells down, cells across]
     places: Array  # where that is true, flattened
 
-    def through(self, first: nn.Conv2d, second: nn.Conv2d) -> Tensor:
-        """Two `Convolution`s: 8×8 with stride 4, and 4×4 with stride 2."""
-        assert first.bias is not None
-        assert second.bias is not None
-        features = self._convolved(_quarters(first.weight).permute(2, 4, 0, 1, 3, 5), first.bias)
-        # Where the first saw only zeros it gives its bias, which is the second's background.
-        background = first.bias.relu()
-        if (changes := self._of_features(features, background)) is None:
-            return second(features)  # type: ignore[no-any-return]
-        bias = second.bias + second.weight.float().sum(dim=(2, 3)) @ background.float()
-        return changes._convolved(_quarters(second.weight).permute(2, 4, 0, 3, 5, 1), bias)
+    def through(self, first: Convolution, second: Convolution) -> Tensor:
+        """They are 8×8 with stride 4, and 4×4 with stride 2. Both have biases, or neither."""
+        features = self._convolved(_quarters(first).permute(2, 4, 0, 1, 3, 5), first.bias)
+        if (changes := self._of_features(features)) is None:
+            return second.forward(features)
+        bias = second.bias
+        if first.bias is not None and bias is not None:
+            background = first.bias.relu()  # what the first gives where it sees only zeros
+            changes = replace(changes, cells=changes.cells - background.repeat(4))
+            bias = bias + second.kernels().float().sum(dim=(2, 3)) @ background.float()
+        return changes._convolved(_quarters(second).permute(2, 4, 0, 3, 5, 1), bias)
 
-    def _convolved(self, quarters: Tensor, bias: Tensor) -> Tensor:
+    def _convolved(self, quarters: Tensor, bias: Tensor | None) -> Tensor:
         """`quarters` is [2, 2, channels, ...a cell's values]."""
-        shares = product(self.cells, quarters.reshape(4 * len(bias), -1))
-        features: Tensor = _Windows.apply(shares, bias.float(), self)  # type: ignore[no-untyped-call]
+        shares = product(self.cells, quarters.flatten(3).flatten(0, 2))
+        bias = torch.zeros(quarters.shape[2]) if bias is None else bias.float()
+        features: Tensor = _Windows.apply(shares, bias, self)  # type: ignore[no-untyped-call]
         return features
 
-    def _of_features(self, features: Tensor, background: Tensor) -> "Foreground | None":
-        """The cells of 2×2 windows that saw any of this, less the background."""
+    def _of_features(self, features: Tensor) -> "Foreground | None":
+        """The cells of 2×2 windows that saw any of this."""
         count, height, width, channels = features.shape
         if height % 2 or width % 2:
             return None
@@ -59,7 +61,7 @@ class Foreground:
         upper = np.resize(places + places // (width // 2) * (width // 2), _rounded_up(len(places)))
         lines = torch.from_numpy(np.stack([upper, upper + width // 2], axis=1).ravel())
         pairs = features.view(-1, 2 * channels).index_select(0, lines)
-        return Foreground(pairs.view(-1, 4 * channels) - background.repeat(4), shown, places)
+        return Foreground(pairs.view(-1, 4 * channels), shown, places)
 
 
 def find_foreground(
@@ -86,9 +88,9 @@ def _few_places(shown: Array) -> Array | None:
     return places if len(places) <= _MOST_SHARE * shown.size else None
 
 
-def _quarters(weight: Tensor) -> Tensor:
+def _quarters(layer: Convolution) -> Tensor:
     """[out, in, 2, stride, 2, stride]. A cell is the last quarter of its first window."""
-    stride = weight.shape[2] // 2
+    weight, stride = layer.kernels(), layer.stride[0]
     return weight.reshape(*weight.shape[:2], 2, stride, 2, stride).flip(2, 4)
 
 
@@ -105,7 +107,7 @@ class _Windows(torch.autograd.Function):
     def forward(ctx: Any, shares: Tensor, bias: Tensor, foreground: Foreground) -> Tensor:
         count, height, width = foreground.shown.shape
         features = shares.new_empty((count, height - 1, width - 1, len(bias)))
-        biases = as_array(bias.repeat(width - 1))
+        biases = as_array(bias.expand(width - 1, -1).flatten())
         kernels.add_shares(as_array(shares), foreground.places, biases, as_array(features))
         ctx.save_for_backward(features)
         ctx.foreground = foreground

@@ -43,18 +43,23 @@ class _PackedKernels(nn.Module):
         super().__init__()
         self.register_buffer("packed", None)
 
-    def forward(self, images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int) -> Tensor:
+    def forward(
+        self, images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int, padding: int
+    ) -> Tensor:
         if self.packed is None:
             pack = torch.ops.mkldnn._reorder_convolution_weight
-            self.packed = pack(kernels, [0, 0], [stride, 1], [1, 1], 1, list(images.shape))
-        features: Tensor = torch.jit.script(_convolve_packed)(images, self.packed, bias, stride)
+            self.packed = pack(kernels, [padding] * 2, [stride, 1], [1, 1], 1, list(images.shape))
+        convolve = torch.jit.script(_convolve_packed)
+        features: Tensor = convolve(images, self.packed, bias, stride, padding)
         return features
 
 
-def _convolve_packed(images: Tensor, packed: Tensor, bias: Tensor, stride: int) -> Tensor:
+def _convolve_packed(
+    images: Tensor, packed: Tensor, bias: Tensor | None, stride: int, padding: int
+) -> Tensor:
     """Scripted, since a trace cannot record this operator's arguments."""
     return torch.ops.mkldnn._convolution_pointwise(  # type: ignore[no-any-return]
-        images, packed, bias, [0, 0], [stride, 1], [1, 1], 1, "relu", [], ""
+        images, packed, bias, [padding, padding], [stride, 1], [1, 1], 1, "relu", [], ""
     )
 
 

@@ -45,26 +45,41 @@ class NoisyLinear(nn.Linear):
         )
 
 
-def _convolve(images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int) -> Tensor:
-    return conv2d(images, kernels, bias, (stride, 1)).relu_()
+def _convolve(
+    images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int, padding: int
+) -> Tensor:
+    return conv2d(images, kernels, bias, (stride, 1), padding).relu_()
 
 
 class Convolution(nn.Conv2d):
-    """A convolution and a ReLU on [n, height, width, channels]. The stride must divide the kernel.
+    """A convolution and a ReLU on [n, height, width, channels]. The stride must divide the kernel,
+    and only a stride of 1 may have padding.
 
     Each run of `stride` columns is read as one column with more channels. That is the same sum,
     it copies nothing, and on a CPU its gradient is about a quarter cheaper.
     """
 
-    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
-        super().__init__(inputs, outputs, kernel, stride)
-        self.convolve: Callable[[Tensor, Tensor, Tensor | None, int], Tensor] = _convolve
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int,
+        padding: int = 0,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(inputs, outputs, kernel, stride, padding, bias=bias)
+        self.convolve: Callable[[Tensor, Tensor, Tensor | None, int, int], Tensor] = _convolve
+
+    def kernels(self) -> Tensor:
+        return self.weight
 
     def forward(self, input: Tensor) -> Tensor:  # noqa: A002
-        stride = self.stride[1]
+        stride, padding = self.stride[1], int(self.padding[1])
         images = _fold_columns(input, stride)
-        kernels = _fold_columns(self.weight.permute(0, 2, 3, 1), stride)
-        return self.convolve(images, kernels, self.bias, stride).permute(0, 2, 3, 1)
+        kernels = _fold_columns(self.kernels().permute(0, 2, 3, 1), stride)
+        return self.convolve(images, kernels, self.bias, stride, padding).permute(0, 2, 3, 1)
 
 
 def _fold_columns(images: Tensor, columns: int) -> Tensor:

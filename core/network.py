@@ -114,8 +114,8 @@ def _build_torso(
     if is_factory(settings.torso):
         return (torso := OwnTorso(settings, encoder.shape)), torso.features
     if isinstance(encoder, PartsEncoder):
-        torso = PartsTorso(settings, spaces.parts, encoder.shape)
+        torso = PartsTorso(settings, spaces.parts, encoder.shape, spaces.stack)
         features = torso.features
     else:
-        torso, features = build_torso(settings, spaces.parts[0], encoder.shape)
+        torso, features = build_torso(settings, spaces.parts[0], encoder.shape, spaces.stack)
     return torso.to(memory_format=torch.channels_last), features  # type: ignore[call-overload]

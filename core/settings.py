@@ -41,7 +41,8 @@ class EnvSettings(Section):
 
 class NetworkSettings(Section):
     torso: Annotated[
-        str, built_in_or_factory("auto", "nature", "small", "impala", "grid", "mlp", "linear")
+        str,
+        built_in_or_factory("auto", "smooth", "nature", "small", "impala", "grid", "mlp", "linear"),
     ] = "auto"
     kwargs: dict[str, Any] = {}  # for a factory
     dueling: bool = True

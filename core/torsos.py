@@ -1,7 +1,7 @@
 """Torsos: from normalised observations to a vector of features."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from qfleet.core.layers import Convolution, dense
 from qfleet.core.settings import NetworkSettings
+from qfleet.core.smooth import MotionConvolution, Waves
 from qfleet.core.spaces import Part
 
 if TYPE_CHECKING:
@@ -22,29 +23,33 @@ _CONVOLUTIONS = {
     "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al. 2013
     "grid": ((16, 3, 1),),  # Young and Tian 2019
 }
-TAKE_FOREGROUND = ("nature", "small")
+TAKE_FOREGROUND = ("nature", "small", "smooth")
 _IMPALA_CHANNELS = (16, 32, 32)
 
 
 def picture_kind(settings: NetworkSettings) -> str | None:
     """What the torso's convolutions are for, if it has any."""
-    if settings.torso not in (*_CONVOLUTIONS, "impala"):
+    if settings.torso not in (*_CONVOLUTIONS, "impala", "smooth"):
         return None
     return "grid" if settings.torso == "grid" else "image"
 
 
-def build_torso(settings: NetworkSettings, part: Part, shape: Shape) -> tuple[nn.Module, int]:
+def build_torso(
+    settings: NetworkSettings, part: Part, shape: Shape, stack: int
+) -> tuple[nn.Module, int]:
     """The torso for one encoded part of this shape, and how many features it gives."""
     if not _is_convolved(settings, part):
         return _dense(settings, math.prod(shape))
     if part.kind == "grid" or settings.torso == "grid":
-        cells, units = _Convolutions(shape, _CONVOLUTIONS["grid"]), settings.mlp_units
+        cells, units = _plain(shape, "grid"), settings.mlp_units
         return nn.Sequential(cells, *_normed_layer(settings, cells.features, units)), units
-    pixels = (
-        _Impala(shape, settings)
-        if settings.torso == "impala"
-        else _Convolutions(shape, _CONVOLUTIONS[settings.torso])
-    )
+    pixels: _Impala | _Convolutions
+    if settings.torso == "impala":
+        pixels = _Impala(shape, settings)
+    else:
+        pixels = (
+            _smooth(shape, stack) if settings.torso == "smooth" else _plain(shape, settings.torso)
+        )
     if settings.torso in ("nature", "impala"):
         return nn.Sequential(pixels, dense(settings, pixels.features, 512), nn.ReLU(True)), 512
     return nn.Sequential(pixels, *_normed_layer(settings, pixels.features, 256)), 256
@@ -79,13 +84,17 @@ class PartsTorso(nn.Module):
     layer joins them, so that a few numbers are not lost among many pixels."""
 
     def __init__(
-        self, settings: NetworkSettings, parts: tuple[Part, ...], shapes: Mapping[str, Shape]
+        self,
+        settings: NetworkSettings,
+        parts: tuple[Part, ...],
+        shapes: Mapping[str, Shape],
+        stack: int,
     ) -> None:
         super().__init__()
         pictures = [part for part in parts if _is_convolved(settings, part)]
         self._pictures = [part.name for part in pictures]
         self._others = [part.name for part in parts if part not in pictures]
-        built = [build_torso(settings, part, shapes[part.name]) for part in pictures]
+        built = [build_torso(settings, part, shapes[part.name], stack) for part in pictures]
         if self._others:
             built.append(_dense(settings, sum(math.prod(shapes[name]) for name in self._others)))
         self.branches = nn.ModuleList(branch for branch, _ in built)
@@ -104,18 +113,31 @@ class PartsTorso(nn.Module):
         return features
 
 
+def _plain(shape: Shape, name: str) -> "_Convolutions":
+    layers, (height, width, channels) = [], shape
+    for outputs, kernel, stride in _CONVOLUTIONS[name]:
+        layers.append(Convolution(channels, outputs, kernel, stride))
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        channels = outputs
+    return _Convolutions([*layers, nn.Flatten()], height * width * channels)
+
+
+def _smooth(shape: Shape, stack: int) -> "_Convolutions":
+    waves = Waves(*((side // 4 - 1) // 2 - 1 for side in shape[:2]))
+    layers = [
+        MotionConvolution(shape[2], 16, 8, 4, frames=stack),
+        Convolution(16, 32, 4, 2, bias=False),
+        Convolution(32, 32, 3, 1, padding=1, bias=False),
+    ]
+    return _Convolutions([*layers, waves], waves.count * 32)
+
+
 class _Convolutions(nn.Sequential):
     """[n, height, width, channels] to [n, features]."""
 
-    def __init__(self, shape: Shape, layers: tuple[tuple[int, int, int], ...]) -> None:
-        super().__init__()
-        height, width, channels = shape
-        for outputs, kernel, stride in layers:
-            self.append(Convolution(channels, outputs, kernel, stride))
-            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
-            channels = outputs
-        self.append(nn.Flatten())
-        self.features = height * width * channels
+    def __init__(self, layers: Sequence[nn.Module], features: int) -> None:
+        super().__init__(*layers)
+        self.features = features
 
     def forward(self, input: "Tensor | Foreground") -> Tensor:  # noqa: A002
         layers: Iterator[Any] = iter(self)

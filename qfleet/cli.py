@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qfleet.core.collector import setting_up
 from qfleet.core.errors import BadInputError, RunFailedError
 
 if TYPE_CHECKING:
@@ -100,8 +101,9 @@ def train(
 ) -> None:
     """Train an agent. The first limit that is reached ends the run."""
     started_at = time.monotonic()
-    from qfleet import starting
-    from qfleet.launch import Caller, Place
+    with setting_up():
+        from qfleet import starting
+        from qfleet.launch import Caller, Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(
@@ -138,8 +140,9 @@ def resume(
 ) -> None:
     """Go on with a run from its last checkpoint."""
     started_at = time.monotonic()
-    from qfleet import starting
-    from qfleet.launch import Caller, Place
+    with setting_up():
+        from qfleet import starting
+        from qfleet.launch import Caller, Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(assignments, **limits, actors=actors, shards=shards, device=device)

@@ -51,7 +51,7 @@ def assert_near(got, expected, share):
 
 
 @given(
-    torso=st.sampled_from(["small", "nature"]),
+    torso=st.sampled_from(["smooth", "small", "nature"]),
     sides=st.sampled_from([(84, 84), (36, 44), (40, 52), (50, 45)]),
     sprites=st.sampled_from([0, 1, 5, 25, 500]),
     seed=st.integers(0, 9),

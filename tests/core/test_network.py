@@ -3,10 +3,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.fft import dctn
 
 from qfleet.core.layers import Convolution
 from qfleet.core.network import QNetwork
 from qfleet.core.settings import NetworkSettings
+from qfleet.core.smooth import MotionConvolution, Waves
 from qfleet.core.stack_kernel import normalize_stacks
 from tests.parts import plain
 
@@ -32,7 +34,7 @@ def test_the_nature_network_has_the_papers_layers():
     assert sum(parameter.numel() for parameter in network.parameters()) == expected
 
 
-@pytest.mark.parametrize("torso", ["nature", "small", "impala", "mlp", "linear"])
+@pytest.mark.parametrize("torso", ["smooth", "nature", "small", "impala", "mlp", "linear"])
 def test_bf16_gives_fp32_q_values_close_to_those_of_fp32(torso):
     torch.manual_seed(0)
     exact, fast = (
@@ -73,3 +75,20 @@ def test_the_one_pass_kernel_gives_the_bits_that_pytorch_does(height, width, sca
     assert torch.equal(
         normalize_stacks(stacks, shift, torch.tensor(scale), torch.bfloat16), expected
     )
+
+
+def test_the_smooth_torsos_first_layer_weighs_the_mean_frame_and_each_change():
+    layer = MotionConvolution(6, 1, 1, 1, frames=3)  # two colours
+    layer.weight.data = torch.tensor([1.0, 0, 10, 0, 0, 100]).view(1, 6, 1, 1)
+    frames = torch.tensor([[1.0, 5], [2, 5], [6, 8]])
+    # 1.5 · the first colour's mean, 2 · its first change, and 2 · the other colour's second.
+    assert layer(frames.view(1, 1, 1, 6)).item() == pytest.approx(
+        1.5 * 3 + 10 * 2 * 1 + 100 * 2 * 3
+    )
+
+
+def test_waves_are_the_lowest_frequencies_of_the_cosine_transform():
+    features = np.random.default_rng(0).standard_normal((2, 9, 7, 3), np.float32)
+    expected = dctn(features, axes=(1, 2))[:, :5, :4] / 8  # SciPy doubles along each axis
+    got = Waves(9, 7)(torch.from_numpy(features))
+    np.testing.assert_allclose(got, expected.reshape(2, -1), atol=1e-5)

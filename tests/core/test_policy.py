@@ -72,7 +72,7 @@ def test_a_file_that_is_not_a_policy_is_refused(tmp_path, content, cause):
         read_policy(tmp_path / "policy")
 
 
-@pytest.mark.parametrize("torso", ["nature", "small", "impala", "grid", "mlp"])
+@pytest.mark.parametrize("torso", ["smooth", "nature", "small", "impala", "grid", "mlp"])
 def test_one_observation_gets_the_values_that_it_does_in_a_batch(torso):
     side, rng = 10 if torso == "grid" else 84, np.random.default_rng(0)
     policy = Policy(plain((side, side), "uint8", 5, 4, layout="hw"), NetworkSettings(torso=torso))

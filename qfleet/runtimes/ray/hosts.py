@@ -14,6 +14,7 @@ import ray
 from qfleet.core import linux
 from qfleet.core.board.heartbeat import STARTING_ALLOWANCE, Heartbeat
 from qfleet.core.board.messages import Activity, Report
+from qfleet.core.collector import setting_up
 from qfleet.core.environ import set_environment
 from qfleet.core.errors import blamed_on
 from qfleet.core.parcel import unpack
@@ -80,11 +81,12 @@ class Worker:
         silence_seconds: float,
     ) -> Report:
         """The wiring comes in a parcel. It loads PyTorch, which reads the environment."""
-        import torch
-
-        torch.set_num_threads(threads)
         with blamed_on(self._name):
-            role, heartbeat = unpack(wiring).build(first, state)
+            with setting_up():
+                import torch
+
+                torch.set_num_threads(threads)
+                role, heartbeat = unpack(wiring).build(first, state)
             return work(role, heartbeat, 2 * STARTING_ALLOWANCE * silence_seconds)
 
 

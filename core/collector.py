@@ -1,0 +1,16 @@
+"""Python's garbage collector, which takes a third of the time of importing PyTorch."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    """For a process of qfleet's own. What is made inside is never searched for garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
