@@ -63,6 +63,7 @@ class Work:
             **NETWORKS[self.network][1],
             **algorithm,
             **NO_EVALUATION,
+            "algorithm.action_gap": 0,
             "learner.device": "cpu",
             "learner.batch_size": BATCH_SIZE,
             "learner.target_tau": 1,

@@ -74,6 +74,7 @@ class AlgorithmSettings(Section):
     kwargs: dict[str, Any] = {}  # for a loss of the user's
     huber_delta: Positive = 1.0
     conservative: Annotated[Real, Field(ge=0)] = 0  # the weight of CQL's term
+    action_gap: Annotated[Fraction, Field(lt=1)] = 0  # advantage learning's α
     munchausen: bool = False
     munchausen_alpha: Fraction = 0.9
     munchausen_tau: Positive = 0.03

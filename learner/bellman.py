@@ -57,6 +57,12 @@ def _munchausen(
     return batch.reward + settings.munchausen_alpha * bonus, rest
 
 
+def shortfall(q: Tensor, action: Tensor) -> Tensor:
+    """max Q(s, ·) − Q(s, a), up to 1. A share of it off the target widens the gaps between actions,
+    so that noise seldom changes which is best: advantage learning (Bellemare et al. 2016)."""
+    return (q.amax(dim=1) - taken(q, action)).clamp(max=1)
+
+
 def project(values: Tensor, probabilities: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
     """Shares each value's probability between the atoms beside it, in a way that keeps its mean.
 

@@ -11,7 +11,7 @@ from qfleet.core.network import QNetwork
 from qfleet.core.plugins import plug_in
 from qfleet.core.settings import AlgorithmSettings
 from qfleet.learner.batch import Batch
-from qfleet.learner.bellman import project, taken, targets
+from qfleet.learner.bellman import project, shortfall, taken, targets
 
 
 class Loss(NamedTuple):
@@ -66,7 +66,9 @@ def _td_error(
     batch: Batch, online: QNetwork, target: QNetwork, settings: AlgorithmSettings
 ) -> tuple[Tensor, Tensor]:
     wanted = targets(batch, online, target, settings).values.squeeze(1)
-    q = taken(online(batch.observation), batch.action)
+    q = taken(every_q := online(batch.observation), batch.action)
+    if settings.action_gap:
+        wanted = wanted - settings.action_gap * shortfall(every_q.detach(), batch.action)
     return q, online.squash(wanted) - online.squash(q)
 
 

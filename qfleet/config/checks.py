@@ -115,6 +115,11 @@ def _senseless(settings: Settings) -> Iterator[str]:
             "A Munchausen target averages over the next actions, so double Q-learning has none to "
             "choose.\nSet algorithm.double to false."
         )
+    if algorithm.action_gap and (network.head != "scalar" or algorithm.munchausen):
+        yield (
+            "algorithm.action_gap is for a scalar head without Munchausen targets, which widen the "
+            "gap themselves.\nSet it to 0."
+        )
     if network.atoms and network.head == "scalar":
         yield "network.atoms is for a distribution.\nSet network.head to c51, qr or iqn."
     ends = [end for end in (network.v_min, network.v_max) if end is not None]

@@ -15,9 +15,10 @@ from qfleet.core.settings import Settings
 
 Choices: TypeAlias = dict[str, Any]  # "learner.batch_size": 64
 
-FORMAT = 2  # of config.toml
-# What format 1 had no setting for.
-_OF_FORMAT_1 = {
+FORMAT = 3  # of config.toml
+# What each earlier format had no setting for.
+_OF_FORMAT_2: Choices = {"algorithm.action_gap": 0}
+_OF_FORMAT_1 = _OF_FORMAT_2 | {
     "algorithm.loss": "huber",
     "exploration.longest_repeat_steps": 1,
     "learner.value_unit": 1,
@@ -91,11 +92,11 @@ def read_toml(path: Path) -> Choices:
 
 def up_to_date(stored: Choices, where: str) -> Choices:
     """Without its `format`, and meaning what it meant when it was written."""
-    if (version := stored.pop("format", FORMAT)) not in (1, FORMAT):
+    if (version := stored.pop("format", FORMAT)) not in (1, 2, FORMAT):
         raise BadInputError(
             f"{where} has format {version!r}, and this qfleet reads up to {FORMAT}."
         )
-    return _OF_FORMAT_1 | stored if version == 1 else stored
+    return {1: _OF_FORMAT_1, 2: _OF_FORMAT_2}.get(version, {}) | stored
 
 
 def read_assignments(assignments: list[str]) -> Choices:

@@ -15,7 +15,15 @@ from qfleet.learner.graphs import can_record
 
 # Rough microseconds on one core. Only their ratios matter. They are fixed, so that one machine
 # always gets one plan, and only a slow environment's own cost is measured.
-_SAMPLE_COST = {"impala": 3000, "nature": 200, "small": 95, "grid": 25, "mlp": 8, "linear": 3}
+_SAMPLE_COST = {
+    "impala": 3000,
+    "nature": 200,
+    "smooth": 100,
+    "small": 95,
+    "grid": 25,
+    "mlp": 8,
+    "linear": 3,
+}
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
 _GPU_SPEEDUP, _GPU_UPDATE_COST = 100, 500  # the second is the host's, for any batch
 _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
@@ -106,7 +114,7 @@ def plan(
 
 
 def default_torso(spaces: Spaces) -> str:
-    return "small" if spaces.has("image") else "grid" if spaces.has("grid") else "mlp"
+    return "smooth" if spaces.has("image") else "grid" if spaces.has("grid") else "mlp"
 
 
 def _envs_per_actor(settings: Settings, task: Task, actors: int, room: int) -> int:

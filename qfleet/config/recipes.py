@@ -34,14 +34,15 @@ _IMAGES: Choices = {
     "algorithm.stop_at_exploration": False,
     "exploration.decay_steps": 50_000,
     "exploration.epsilon_end": 0.01,
-    "exploration.longest_repeat_steps": 1,
-    "learner.learning_rate": 1.5e-3,
-    "learner.learning_rate_end_share": 0.15,
-    "learner.learning_rate_decay_updates": 20_000,
+    "exploration.longest_repeat_steps": 8,
+    "learner.learning_rate": 7e-4,
+    "learner.learning_rate_end_share": 0.2,
+    "learner.learning_rate_decay_updates": 16_000,
+    "learner.target_tau": 0.03,
     "learner.target_sync_updates": 100,
     "replay.capacity": 400_000,
     "replay.warmup": 10_000,
-    "replay.samples_per_insert": 2,
+    "replay.samples_per_insert": 3,
     "replay.alpha": 0.5,
 }
 # There replay is nearly free, and hundreds of environments fill a warm-up in seconds.
@@ -64,6 +65,7 @@ _WARM: Choices = {"exploration.epsilon_start": 0.1}
 _VECTOR_STEPS = 500_000
 _LEAST_GPU_STEPS = 500_000  # a shorter run would end before that recipe had got going
 _POLISH_SHARE = 2  # a registered threshold is a pass mark, and far from the best that is to be had
+_ACTION_GAP = 0.7  # for Atari alone: it keeps the best action's value, but lowers the others'
 _QUANTILE_DELTA = 0.05  # a wider one draws the quantiles in towards the mean
 _CONFIRMING_STEPS = 20_000  # about a second's play
 _SLOW_RUN_SECONDS, _LEAST_STEPS = 3600, 10_000
@@ -112,6 +114,8 @@ def _of_the_algorithm(task: Task, asked: Settings) -> Choices:
         choices |= {"exploration.epsilon_start": 0, "exploration.epsilon_end": 0}
     if asked.algorithm.munchausen:
         choices["algorithm.double"] = False
+    elif isinstance(task, AtariTask) and asked.algorithm.loss in ("auto", *OF_HEAD["scalar"]):
+        choices["algorithm.action_gap"] = _ACTION_GAP * (asked.network.head == "scalar")
     if asked.network.head in ("qr", "iqn") and not isinstance(task, AtariTask):
         choices["algorithm.huber_delta"] = _QUANTILE_DELTA
     return choices

@@ -48,3 +48,9 @@ def test_a_stored_checkpoint_resumes_with_its_replay_and_its_weights(run):
     assert resumed.summary.replay_transitions >= held + 390
     before, after = (qfleet.load(each, latest=True).q_values([1] * 4) for each in (run, resumed))
     np.testing.assert_allclose(after, before, atol=0.02)
+
+
+@pytest.mark.parametrize(("version", "gap"), [(1, 0), (2, 0), (3, 0.7)])
+def test_a_game_stored_before_there_was_an_action_gap_trains_with_none(tmp_path, version, gap):
+    (tmp_path / "config.toml").write_text(f'format = {version}\n[env]\nid = "pong"\n')
+    assert resolve("config.toml", {}).settings.algorithm.action_gap == gap

@@ -136,3 +136,14 @@ def test_munchausens_distributions_have_the_mean_of_its_scalar_target():
     chances = Table([[[1 - q / 2, q / 2] for q in row] for row in SOFT], atoms=[0, 2])
     values, probabilities = targets(BATCH, None, chances, MUNCHAUSEN)
     torch.testing.assert_close((values * probabilities).sum(1), expected)
+
+
+@pytest.mark.parametrize(("other", "error"), [(0.2, 1.5), (1.5, 1.25), (9, 1.0)])
+def test_advantage_learning_takes_a_share_of_the_shortfall_up_to_1_off_the_target(other, error):
+    """The target is 1 + 0.5 · 3 and Q is 1. The other action is worse, better by 0.5, or by 8."""
+    online, target = Table([[1, other], [0, 0]]), Table([[0, 0], [3, 3]])
+    settings = AlgorithmSettings(double=False, action_gap=0.5)
+    loss = squared(BATCH, online, target, settings)
+    loss.per_sample[0].backward()
+    assert loss.priority[0].item() == pytest.approx(error)
+    assert online.rows.grad[0].tolist() == pytest.approx([-error, 0])
