@@ -8,6 +8,7 @@ import math
 import numba
 import numpy as np
 
+from qfleet.core.kernels import kernel
 from qfleet.core.spaces import Array
 
 SIDE = 84
@@ -39,7 +40,7 @@ def _taps(size: int) -> tuple[Array, Array]:
     return pixels[:, used].clip(max=size - 1).astype(np.uintp), shares[:, used]
 
 
-@numba.njit(cache=True)
+@kernel
 def _shrink(
     pair: Array,
     pooled: Array,
@@ -85,7 +86,7 @@ def _shrink(
                 frame[y, x] = np.rint(total)
 
 
-@numba.njit(cache=True, inline="always")
+@numba.njit(inline="always")
 def _any_of(flags: Array, taps: Array, at: int) -> bool:
     found = 0
     for i in range(taps.shape[1]):

@@ -8,9 +8,8 @@ from benchmarks.steady import NO_EVALUATION, steady_rates
 PARTS = ["learner.frame_cache", "learner.cuda_graph", "fleet.shared_inference"]
 WORKS = {
     "the whole service": {"replay.samples_per_insert": 4},
-    "the learner, from real shards": {
-        "replay.samples_per_insert": 1000
-    },  # it never waits for steps
+    # At this ratio it never waits for steps.
+    "the learner, from real shards": {"replay.samples_per_insert": 1000, "fleet.actors": 8},
 }
 
 

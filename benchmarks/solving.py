@@ -1,7 +1,12 @@
-"""Seconds to a solved score, start-up included, beside a tuned Stable-Baselines3."""
+"""Seconds to a solved score, start-up included, beside a tuned Stable-Baselines3.
+
+Each side stops by its own evaluations: qfleet once 30 episodes clear the score by three standard
+errors, and the peer once the mean of 30 reaches it. A run that never does counts as endless.
+"""
 
 import argparse
 import json
+import math
 import statistics
 import tempfile
 import time
@@ -20,15 +25,16 @@ def own(env: str, seed: int) -> tuple[float, str]:
         limits = [f"--score={SOLVED[env]}", f"--time={MOST_SECONDS}"]
         qfleet("train", env, *limits, "--seed", seed, "--run-dir", run)
         seconds = time.monotonic() - start
-        return seconds, f"{json.loads(qfleet('eval', run, '--json'))['return_mean']:.0f}"
+        solved = "score" in json.loads((run / "summary.json").read_text())["reason"]
+        fresh = json.loads(qfleet("eval", run, "--json"))["return_mean"]
+        return seconds if solved else math.inf, f"{fresh:.0f} on fresh episodes"
 
 
 def peer(env: str, seed: int) -> tuple[float, str]:
     start, task = time.monotonic(), {"env": env, "score": SOLVED[env], "seed": seed}
     found = run_peer("solve_sb3", task | {"most_seconds": MOST_SECONDS})
-    return time.monotonic() - start, f"{found['return_mean']:.0f}" if found[
-        "solved"
-    ] else "unsolved"
+    seconds = time.monotonic() - start
+    return seconds if found["solved"] else math.inf, f"{found['return_mean']:.0f} as it stopped"
 
 
 def main(envs: tuple[str, ...] = tuple(SOLVED)) -> None:

@@ -41,6 +41,7 @@ def draw(results: list[Result], file: Path) -> None:
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_xticks(range(len(WORKS)), [str(work).replace(", ", "\n") for work in WORKS])
     axes.set_ylabel("qfleet's steps a second, over the peer's")
+    axes.set_title("The peers compute in fp32. On Pong, qfleet uses bf16 if it can.", fontsize=9)
     axes.legend(frameon=False)
     save_figure(figure, file)
 

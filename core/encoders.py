@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from qfleet.core.products import is_plainly_on_cpu
 from qfleet.core.spaces import SMALLEST_IMAGE_SIDE, Part
 
 if TYPE_CHECKING:
@@ -140,6 +141,12 @@ class GridEncoder(_PictureEncoder):
         return ((self._channels_last(observations).float() - self.mean) * self.scale).to(dtype)
 
 
+def _suits_kernels(observations: Tensor) -> bool:
+    """A user's loss may pass pictures that it has made floats of, or a selection of none."""
+    is_bytes = observations.dtype == torch.uint8
+    return is_bytes and is_plainly_on_cpu(observations) and len(observations) > 0
+
+
 class ImageEncoder(_PictureEncoder):
     """Subtracts the median image, so that the background is 0 and what moves stands out."""
 
@@ -168,7 +175,7 @@ class ImageEncoder(_PictureEncoder):
         self.shift.copy_(-self.scale * images[:_MEDIAN_OF].median(dim=0).values)
 
     def forward(self, observations: Tensor, dtype: torch.dtype) -> "Tensor | Foreground":  # type: ignore[override]
-        if self.uses_kernels and self._is_stack and observations.is_cpu:
+        if self.uses_kernels and self._is_stack and _suits_kernels(observations):
             return self._by_kernels(observations.reshape(-1, self._planes, *self._sides), dtype)
         exact = dtype if self._fits_bf16 else torch.float32
         images = self._images(observations, exact)

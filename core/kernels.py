@@ -11,7 +11,13 @@ from torch import Tensor
 
 from qfleet.core.spaces import Array
 
-kernel = numba.njit(cache=True, nogil=True)
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled once for all processes or, where no folder can be written to, once in each."""
+    try:
+        return numba.njit(function, nogil=True, cache=True)
+    except RuntimeError:
+        return numba.njit(function, nogil=True)
 
 
 def as_array(tensor: Tensor) -> Array:

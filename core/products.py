@@ -12,14 +12,18 @@ _LEAST_ROWS, _LEAST_PRODUCTS = 8, 2**22  # below these, oneDNN's set-up costs mo
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
+def is_plainly_on_cpu(tensor: Tensor) -> bool:
+    """Whether it has memory that other code can read, which under `torch.func` it has not."""
+    return tensor.is_cpu and not (
+        torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    )
+
+
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
-    is_large = (
-        not torch.compiler.is_compiling()
-        and inputs.ndim == 2
-        and inputs.shape[0] >= max(_LEAST_ROWS, _LEAST_PRODUCTS // weight.numel())
-    )
-    if not (is_large and inputs.is_cpu and inputs.dtype == torch.float32 and _HAS_ONEDNN):
+    suits = _HAS_ONEDNN and inputs.dtype == torch.float32 and is_plainly_on_cpu(inputs)
+    least_rows = max(_LEAST_ROWS, _LEAST_PRODUCTS // weight.numel())
+    if not (suits and inputs.ndim == 2 and len(inputs) >= least_rows):
         return linear(inputs, weight, bias)
     outputs = _by_onednn(inputs, weight)
     return outputs if bias is None else outputs + bias

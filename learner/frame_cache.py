@@ -25,8 +25,10 @@ class FrameCache:
 
     def __init__(self, codec: FrameCodec, frames: int, upload: Uploader) -> None:
         self._codec, self._upload = codec, upload
-        shape = (0, codec.frames_per_block, *codec.spaces.frame_shape)
-        self._blocks = torch.from_numpy(np.empty(shape, codec.spaces.dtype)).to(upload.device)
+        shape = (0, codec.frames_per_block, codec.spaces.frame_bytes)
+        # As bytes, since PyTorch cannot index the wider unsigned types.
+        self._blocks = torch.empty(shape, dtype=torch.uint8, device=upload.device)
+        self._dtype = torch.from_numpy(np.empty(0, codec.spaces.dtype)).dtype
         self._ids, self._last_used = np.empty(0, np.int64), np.empty(0, np.int64)  # by slot
         self._fetches = 0
         self._grow_to(frames // codec.frames_per_block + 1)
@@ -51,15 +53,15 @@ class FrameCache:
         self._sort()
         step = max(_UPLOAD_BYTES // self._blocks[0].nbytes, 1)
         for part in (slice(at, at + step) for at in range(0, len(new), step)):
-            blocks = self._upload(self._codec.decode(table[new[part]]))
-            self._blocks[self._upload(slots[part])] = blocks
+            blocks = self._upload(self._codec.decode(table[new[part]])).flatten(2)
+            self._blocks[self._upload(slots[part])] = blocks.view(torch.uint8)
 
     def stacks(self, frame_ids: Array) -> Tensor:
         """The observations [2, n, *shape] that the ids [2, n, stack] of the last fetch name."""
         block, offset = np.divmod(frame_ids, self._codec.frames_per_block)
         rows = self._slots_of(block) * self._codec.frames_per_block + offset
         frames = self._blocks.flatten(0, 1).index_select(0, self._upload(rows.ravel()))
-        return frames.view(*frame_ids.shape[:2], *self._codec.spaces.shape)
+        return frames.view(self._dtype).view(*frame_ids.shape[:2], *self._codec.spaces.shape)
 
     def _slots_of(self, block_ids: Array) -> Array:
         slots: Array = self._order.take(self._sorted_ids.searchsorted(block_ids), mode="clip")

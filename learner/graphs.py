@@ -1,5 +1,6 @@
 """Records an update as a CUDA graph, so that its hundreds of kernels are launched as one."""
 
+import gc
 import threading
 from collections.abc import Callable
 from typing import TypeAlias
@@ -62,6 +63,7 @@ class Graphed:
 
     def _record(self, stream: torch.cuda.Stream) -> None:
         """Which runs nothing."""
+        gc.collect()  # to free an earlier learner's graph meanwhile would spoil the recording
         self._graph = torch.cuda.CUDAGraph()
         with RECORDING, torch.cuda.graph(self._graph, stream=stream):
             self._run()

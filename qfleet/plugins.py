@@ -6,7 +6,7 @@ from qfleet.core.network import QNetwork
 from qfleet.core.settings import AlgorithmSettings, ExplorationSettings
 from qfleet.core.spaces import Spaces
 from qfleet.learner.batch import Batch
-from qfleet.learner.bellman import Targets, project, taken, targets
+from qfleet.learner.bellman import Targets, project, shortfall, taken, targets
 from qfleet.learner.losses import Loss, categorical, huber, quantile, squared
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "huber",
     "project",
     "quantile",
+    "shortfall",
     "squared",
     "taken",
     "targets",

@@ -63,7 +63,8 @@ _ATARI: Choices = {
 _WARM: Choices = {"exploration.epsilon_start": 0.1}
 
 _VECTOR_STEPS = 500_000
-_LEAST_GPU_STEPS = 500_000  # a shorter run would end before that recipe had got going
+# A shorter run would end before the GPU's recipe had got going.
+_LEAST_FOR_A_GPU = {"steps": 500_000, "updates": 8_000, "seconds": 60}
 _POLISH_SHARE = 2  # a registered threshold is a pass mark, and far from the best that is to be had
 _ACTION_GAP = 0.7  # for Atari alone: it keeps the best action's value, but lowers the others'
 _QUANTILE_DELTA = 0.05  # a wider one draws the quantiles in towards the mean
@@ -81,9 +82,7 @@ def recipe(task: Task, asked: Settings, hardware: Hardware, device: str) -> Choi
     cap = asked.env.max_instances or _instances_that_fit(traits, hardware)
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
     choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
-    is_brisk = not (traits.cpu_seconds or traits.waiting_seconds)
-    is_long = (asked.limits.steps or math.inf) >= _LEAST_GPU_STEPS
-    if spaces.has("image") and device.startswith("cuda") and is_brisk and is_long:
+    if spaces.has("image") and device.startswith("cuda") and _is_long_and_brisk(traits, asked):
         choices |= _IMAGES_ON_A_GPU
     choices |= _of_the_environment(task, asked, cap) | (_WARM if asked.learner.warm_start else {})
     choices |= _of_the_algorithm(task, asked)
@@ -106,6 +105,13 @@ def default_loss(task: Task, asked: Settings) -> str:
     """Huber's loss is biased where rewards are large and random, which clipped ones never are."""
     head = asked.network.head
     return "huber" if head == "scalar" and isinstance(task, AtariTask) else OF_HEAD[head][0]
+
+
+def _is_long_and_brisk(traits: Traits, asked: Settings) -> bool:
+    return not (asked.is_offline or traits.cpu_seconds or traits.waiting_seconds) and all(
+        (getattr(asked.limits, unit) or math.inf) >= least
+        for unit, least in _LEAST_FOR_A_GPU.items()
+    )
 
 
 def _of_the_algorithm(task: Task, asked: Settings) -> Choices:

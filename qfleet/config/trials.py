@@ -22,6 +22,7 @@ from qfleet.learner.losses import Loss, build_loss
 from qfleet.learner.state import restore
 
 _SIZE = 7
+_OF_THE_TARGET = {"munchausen": "targets", "action_gap": "shortfall"}  # and what applies each
 _LOSS_FORM = (
     "algorithm.loss takes `def loss(batch, online, target, **kwargs)`, or a class or a function "
     "that makes one.\nIt returns (losses [n], priorities [n]), and may add {name: scalar}."
@@ -39,8 +40,8 @@ def try_loss(settings: Settings, spaces: Spaces) -> bool:
         target, before = copy.deepcopy(online).requires_grad_(False), _attributes(loss)
         whole = _checked(loss(_batch(spaces, _SIZE), online, target))
         _check_kept(loss, before)
-        if settings.algorithm.munchausen:
-            _check_munchausen(settings.algorithm, _batch(spaces, _SIZE), online, target)
+        for key in _OF_THE_TARGET:
+            _check_heeded(key, settings.algorithm, _batch(spaces, _SIZE), online, target)
         if has_state(loss):
             state = {k: torch.as_tensor(v) for k, v in loss.state_dict().items()}  # type: ignore[attr-defined]
             restore(loss, safetensors.torch.load(dump_tensors(state)))
@@ -50,16 +51,16 @@ def try_loss(settings: Settings, spaces: Spaces) -> bool:
         return bool(torch.allclose(part.per_sample, whole.per_sample[:2], atol=1e-6))
 
 
-def _check_munchausen(settings: AlgorithmSettings, batch: Batch, *networks: QNetwork) -> None:
-    def losses(*, munchausen: bool) -> torch.Tensor:
+def _check_heeded(key: str, settings: AlgorithmSettings, batch: Batch, *networks: QNetwork) -> None:
+    def losses(settings: AlgorithmSettings) -> torch.Tensor:
         torch.default_generator.manual_seed(0)
-        loss = build_loss(settings.model_copy(update={"munchausen": munchausen}))
-        return Loss(*loss(batch, *networks)).per_sample
+        return Loss(*build_loss(settings)(batch, *networks)).per_sample
 
-    if torch.equal(losses(munchausen=True), losses(munchausen=False)):
+    without = settings.model_copy(update={key: 0})
+    if getattr(settings, key) and torch.equal(losses(settings), losses(without)):
         raise BadInputError(
-            "algorithm.munchausen is set, and changes nothing in this loss.\n"
-            "Leave it out, or take the targets from qfleet.plugins.targets."
+            f"algorithm.{key} is set, and changes nothing in this loss.\n"
+            f"Leave it out, or use qfleet.plugins.{_OF_THE_TARGET[key]}."
         )
 
 

@@ -10,7 +10,8 @@ from qfleet.config.provenance import fingerprint
 from qfleet.reports.human import RANDOM_AND_HUMAN
 from qfleet.reports.runs import UNITS, Record, differ_in_length, shared_measure
 
-_NO_BEARING = ("seed", "env.id", "checkpoint.", "monitor.")
+_SPEED_ALONE = ("learner.frame_cache", "learner.cuda_graph", "fleet.shared_inference")
+_NO_BEARING = ("seed", "env.id", "checkpoint.", "monitor.", *_SPEED_ALONE)
 _OF_ONE_GAME = ("limits.score", "learner.warm_start", "replay.dataset")
 _CODE, _CHANGED = "code_sha256.", "changed_on_resume"
 _PROTOCOL = (

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qfleet.core.foreground import Foreground
+from qfleet.core.kernels import kernel
 from qfleet.core.network import QNetwork
 from qfleet.core.products import product
 from qfleet.core.settings import NetworkSettings
@@ -82,6 +83,29 @@ def test_a_loss_may_differentiate_a_gradient():
     observations = scenes(9, (84, 84), 5)
     whole, tuned = (gradient(n, observations, penalised=True) for n in twins("small", observations))
     assert_near(tuned, whole, 2e-3)
+
+
+@pytest.mark.parametrize("change", [lambda seen: seen * 1.5, lambda seen: seen[:0]])
+def test_a_loss_may_pass_floats_or_no_pictures_at_all(change):
+    observations = scenes(9, (84, 84), 5)
+    changed = {"observation": change(observations["observation"])}
+    whole, tuned = twins("smooth", observations)
+    torch.testing.assert_close(tuned(changed), whole(changed))
+
+
+def test_a_loss_may_use_torch_func():
+    observations = scenes(64, (84, 84), 5)
+    whole, tuned = twins("small", observations)
+    got = torch.func.grad(lambda own: torch.func.functional_call(tuned, own, observations).sum())(
+        dict(tuned.named_parameters())
+    )
+    assert_near(
+        got.values(), torch.autograd.grad(whole(observations).sum(), list(whole.parameters())), 1e-4
+    )
+
+
+def test_a_kernel_works_where_it_cannot_be_cached():
+    assert kernel(eval("lambda count: 2 * count"))(3) == 6  # it has no file to keep a cache beside
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,9 @@ def test_each_block_is_sent_once_and_priorities_come_back(tmp_path, device):
     assert all(shard.mass < 0.8 * shard.transitions for shard in shards)  # each began at 1
 
 
-def fetches_through_a_cache(device, frames_held, seed):
-    codec, rng = FrameCodec(plain((40, 40), "uint8", stack=4)), np.random.default_rng(seed)
-    frames = rng.integers(256, size=(320, 40, 40), dtype=np.uint8)
+def fetches_through_a_cache(device, frames_held, dtype, seed):
+    codec, rng = FrameCodec(plain((40, 40), dtype, stack=4)), np.random.default_rng(seed)
+    frames = rng.integers(2**16, size=(320, 40, 40)).astype(dtype)
     blocks, cache = codec.pack(frames), FrameCache(codec, frames_held, Uploader(device))
     for _ in range(12):
         ids = rng.integers(317, size=(2, rng.integers(1, 6), 1)) + np.arange(4)
@@ -98,8 +98,8 @@ def fetches_through_a_cache(device, frames_held, seed):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("frames_held", [0, 50, 200, 1000])
 def test_a_cache_of_any_size_gives_the_very_frames(device, frames_held):
-    for seed in range(5):
-        fetches_through_a_cache(torch.device(device), frames_held, seed)
+    for seed, dtype in enumerate(["uint8", "uint16", "uint32", "float32", "bool"]):
+        fetches_through_a_cache(torch.device(device), frames_held, dtype, seed)
 
 
 @given(st.sets(st.integers(0, 40)), st.lists(st.integers(-20, 70)))

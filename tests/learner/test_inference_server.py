@@ -47,7 +47,8 @@ def here():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_each_of_many_actors_gets_its_own_values_from_the_latest_weights(here, device):
+def test_each_of_many_actors_gets_its_own_values_from_the_latest_weights(here, device, monkeypatch):
+    monkeypatch.setattr(shared_inference, "_ANSWER_SECONDS", 60)  # a GPU's first pass is slow
     served, own = policy(0), policy(0)
     served.network.to(device)
 

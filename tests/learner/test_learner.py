@@ -163,7 +163,8 @@ def test_slices_and_rounding_follow_a_plain_training_loop(tmp_path, slices, prec
 def test_a_learner_made_from_a_state_makes_the_updates_that_the_first_would_have(tmp_path, device):
     falling = {"learner.learning_rate_end_share": 0.1, "learner.learning_rate_decay_updates": 9}
     settings = SMALL | falling | {"env.kwargs.shape": [4, 40, 40], "learner.target_tau": 0.1}
-    with Bench(tmp_path, "tests.envs:Lamp-v0", settings | {"learner.device": device}) as bench:
+    settings |= {"learner.device": device, "learner.frame_cache": False}  # the two share samples
+    with Bench(tmp_path, "tests.envs:Lamp-v0", settings) as bench:
         first = warmed_up(bench)
         for _ in range(3):
             first.step()

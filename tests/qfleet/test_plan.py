@@ -65,8 +65,10 @@ def test_a_gpu_host_gives_its_cores_to_the_emulator_and_the_rest_to_the_gpu():
     assert fleet.actors * fleet.envs_per_actor * fleet.chunk_steps <= settings.replay.warmup / 4
 
 
-def test_a_users_loss_is_never_recorded_as_a_graph_and_a_short_run_still_learns():
+@pytest.mark.parametrize("limit", [{"steps": 50_000}, {"updates": 1000}, {"seconds": 30}])
+def test_a_users_loss_is_never_recorded_as_a_graph_and_a_short_run_still_learns(limit):
     loss = f"{ROOT}/examples/custom_loss.py:dqn_reg"
-    settings = on_a_gpu_host("pong", {"algorithm.loss": loss, "limits.steps": 50_000})
+    limits = {f"limits.{unit}": count for unit, count in limit.items()}
+    settings = on_a_gpu_host("pong", {"algorithm.loss": loss, **limits})
     assert (settings.learner.cuda_graph, settings.learner.frame_cache) == (False, True)
     assert settings.replay.warmup <= 10_000

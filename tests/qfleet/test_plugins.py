@@ -53,6 +53,7 @@ def test_a_wrong_plug_in_is_caught_on_a_tiny_batch_with_the_form_shown(key, name
             {"algorithm.loss": "tests.plugins:normalised", "algorithm.munchausen": True},
             "nothing in",
         ),
+        ({"algorithm.loss": "tests.plugins:normalised", "algorithm.action_gap": 0.5}, "nothing in"),
         ({"algorithm.loss": "tests.plugins:Baseline", "learner.slices": 2}, "has state"),
         ({"preset": "rainbo"}, "Did you mean rainbow"),
     ],
