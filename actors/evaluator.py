@@ -16,7 +16,8 @@ from qfleet.core.settings import EvalSettings, LimitSettings
 
 CONFIRMING_EPISODES = 30  # in all, for weights that seem to reach the goal
 _MOST_EPISODES, _CONFIRMING_SECONDS = 1000, 5  # that a contender plays on for
-_EAGERNESS = 4  # times its share of the CPU, once they do
+_TRAINED_PER_CONFIRMING_STEP = 4  # early weights are soon outdone, and not worth much play
+_EAGERNESS = 4  # times its share of the CPU, for weights that are worth confirming
 
 
 class EvalSchedule:
@@ -78,7 +79,7 @@ class Evaluator:
             self._heartbeat.meters["evaluations"] += 1
         self._version = weights.version
         cost = time.process_time() - started
-        if evaluation and self._reaches_goal(evaluation):  # the run should soon be sure
+        if evaluation and self._is_promising(evaluation):
             cost /= _EAGERNESS
         self._schedule.record(view, time.monotonic(), cost)
         return Activity.DONE if weights.last else Activity.WORKING
@@ -94,6 +95,9 @@ class Evaluator:
         )
         self._heartbeat.check_in(Counts(evaluated_steps=own))
         return due_steps
+
+    def _is_promising(self, evaluation: Evaluation) -> bool:
+        return self._reaches_goal(evaluation) or len(evaluation.episodes) > self._settings.episodes
 
     def _reaches_goal(self, evaluation: Evaluation) -> bool:
         return self._goal is not None and evaluation.mean >= self._goal
@@ -112,12 +116,15 @@ class Evaluator:
         self._policy.network.load_weights(weights.data)
         evaluation, wanted = Evaluation(weights, ()), self._settings.episodes
         until = time.monotonic() + _CONFIRMING_SECONDS
+        steps = self._settings.confirming_steps
+        if not weights.last:
+            steps = min(steps, weights.env_steps // _TRAINED_PER_CONFIRMING_STEP)
         while wanted:
             if (played := self._arena.play(self._policy, wanted, self._rng, go_on)) is None:
                 return None
             evaluation = Evaluation(weights, (*evaluation.episodes, *played))
             confirm &= time.monotonic() < until
-            wanted = self._more_episodes(evaluation, self._settings.confirming_steps * confirm)
+            wanted = self._more_episodes(evaluation, steps * confirm)
         self._best = max(self._best, evaluation.mean)
         return evaluation
 

@@ -1,7 +1,7 @@
 """Every setting, with its type and range. A part takes its own section, never the whole.
 
-The values here are the defaults for vector observations. `qfleet.config` lays the recipe for
-other tasks, the hardware's plan and the user's choices over them.
+The values here are the defaults for observations that are categories. `qfleet.config` lays the
+recipe for other tasks, the hardware's plan and the user's choices over them.
 """
 
 from typing import Annotated, Any, Literal

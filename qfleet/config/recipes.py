@@ -12,8 +12,18 @@ from qfleet.config.plan import WAITING_ENVS
 from qfleet.core.settings import LimitSettings, Settings
 from qfleet.learner.losses import OF_HEAD
 
-# Each is laid over the defaults in `Settings`, which suit vectors. On a CPU a fresh step costs
-# little more than a picture that is replayed, so the replay ratio is low.
+# Each is laid over the defaults in `Settings`, which are patient. What a network learns of one
+# vector holds for those near it, so there the values may move fast.
+_VECTORS: Choices = {
+    "exploration.decay_steps": 8_000,
+    "learner.learning_rate": 3e-3,
+    "learner.learning_rate_end_share": 0.05,
+    "learner.learning_rate_decay_updates": 10_000,
+    "learner.target_tau": 0.12,
+    "replay.warmup": 1_000,
+    "replay.samples_per_insert": 8,
+}
+# On a CPU a fresh step costs little more than a picture that is replayed, so these ratios are low.
 _GRIDS: Choices = {
     "limits.steps": 2_000_000,
     "algorithm.gamma": 0.99,
@@ -81,9 +91,7 @@ def recipe(task: Task, asked: Settings, hardware: Hardware, device: str) -> Choi
     spaces, traits = task.spaces, task.traits
     cap = asked.env.max_instances or _instances_that_fit(traits, hardware)
     choices: Choices = {"limits.steps": _VECTOR_STEPS, "limits.score": traits.solved_score}
-    choices |= _IMAGES if spaces.has("image") else _GRIDS if spaces.has("grid") else {}
-    if spaces.has("image") and device.startswith("cuda") and _is_long_and_brisk(traits, asked):
-        choices |= _IMAGES_ON_A_GPU
+    choices |= _of_the_spaces(task, asked, device)
     choices |= _of_the_environment(task, asked, cap) | (_WARM if asked.learner.warm_start else {})
     choices |= _of_the_algorithm(task, asked)
     usual = _Usual(choices)
@@ -107,8 +115,19 @@ def default_loss(task: Task, asked: Settings) -> str:
     return "huber" if head == "scalar" and isinstance(task, AtariTask) else OF_HEAD[head][0]
 
 
-def _is_long_and_brisk(traits: Traits, asked: Settings) -> bool:
-    return not (asked.is_offline or traits.cpu_seconds or traits.waiting_seconds) and all(
+def _of_the_spaces(task: Task, asked: Settings, device: str) -> Choices:
+    spaces, traits = task.spaces, task.traits
+    steps_are_cheap = not (asked.is_offline or traits.cpu_seconds or traits.waiting_seconds)
+    if spaces.has("image"):
+        suits_a_gpu = device.startswith("cuda") and steps_are_cheap and _is_long(asked)
+        return _IMAGES | (_IMAGES_ON_A_GPU if suits_a_gpu else {})
+    if spaces.has("grid"):
+        return _GRIDS
+    return _VECTORS if steps_are_cheap and not spaces.has("categories") else {}
+
+
+def _is_long(asked: Settings) -> bool:
+    return all(
         (getattr(asked.limits, unit) or math.inf) >= least
         for unit, least in _LEAST_FOR_A_GPU.items()
     )

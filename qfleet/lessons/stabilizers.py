@@ -23,7 +23,10 @@ _PLAIN: dict[str, Any] = {
     "learner": {"device": "cpu", "batch_size": 64, "batches_per_fetch": 1, "target_tau": 1},
     "learner.broadcast": "online",
     "learner.broadcast_updates": 20,
-    "replay.warmup": 64,
+    "learner.learning_rate": 1e-3,
+    "learner.learning_rate_end_share": 0.1,
+    "learner.learning_rate_decay_updates": 25_000,
+    "replay": {"warmup": 64, "samples_per_insert": 16},
     "fleet": {"envs_per_actor": 1, "chunk_steps": 4},
     "checkpoint.keep": 0,
 }

@@ -93,7 +93,8 @@ def test_a_promising_score_is_confirmed_with_the_same_frozen_weights(tmp_path, s
     assert (evaluation.weights, evaluation.returns) == (first, [15] * episodes)
 
 
-def test_weights_that_may_be_the_best_play_on_and_others_do_not(tmp_path):
+@pytest.mark.parametrize(("trained", "wanted"), [(50_000, 2000), (4000, 1000)])
+def test_weights_that_may_be_the_best_play_on_and_others_do_not(tmp_path, trained, wanted):
     """Pushing one way, a pole falls in 8 to 11 steps. Pushing towards its lean, it stays longer."""
     settings = {"network.torso": "linear", "network.dueling": False, "eval.confirming_steps": 2000}
     with Bench(tmp_path, "CartPole-v1", settings) as bench:
@@ -101,7 +102,8 @@ def test_weights_that_may_be_the_best_play_on_and_others_do_not(tmp_path):
         evaluator, steps, episodes = bench.role("evaluator"), [], []
         for lean in (1, 0):
             network.head.linear.weight.data = torch.tensor([[0, 0, 0, 0], [0, 0, lean, 0.0]])
-            played = evaluator._evaluate(Weights(1, 0, 0, False, network.dump_weights())).episodes
+            weights = Weights(1, trained, 0, False, network.dump_weights())
+            played = evaluator._evaluate(weights).episodes
             steps.append(sum(episode.steps for episode in played))
             episodes.append(len(played))
-    assert (2000 <= steps[0] < 2700, episodes[1]) == (True, 10)
+    assert (wanted <= steps[0] < wanted + 700, episodes[1]) == (True, 10)

@@ -1,6 +1,7 @@
 """Runs `qfleet` as a user would."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -14,7 +15,10 @@ QFLEET = [sys.executable, "-m", "qfleet"]
 
 
 def qfleet(*arguments):
-    return subprocess.run([*QFLEET, *map(str, arguments)], capture_output=True, text=True)
+    """Less what Ray says the first time that it starts on a machine."""
+    done = subprocess.run([*QFLEET, *map(str, arguments)], capture_output=True, text=True)
+    done.stderr = re.sub(r".*Generated new authentication token.*\n", "", done.stderr)
+    return done
 
 
 def summary(run="run"):

@@ -6,16 +6,19 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import ray
 from ray._private import ray_constants
+from ray._private.node import Node
 
 from qfleet.core.environ import environment_kept, set_environment
+from qfleet.core.errors import RunFailedError
 from qfleet.runtimes.ray import undertaker
 
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
@@ -48,9 +51,8 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
     with ExitStack() as cleanup:
         cleanup.enter_context(environment_kept())
         os.environ.update(_DRIVER_VARIABLES | (_LOCAL_VARIABLES if local else {}))
-        for name, value in (_DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})).items():
-            cleanup.callback(setattr, ray_constants, name, getattr(ray_constants, name))
-            setattr(ray_constants, name, value)
+        constants = _DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})
+        cleanup.enter_context(_replaced(ray_constants, constants))
         mask = (signal.SIG_BLOCK, {signal.SIGTERM})
         thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
         cleanup.enter_context(thread)
@@ -61,7 +63,7 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
 @contextmanager
 def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None]:
     store_bytes = max(min(memory_bytes // _MEMORY_PER_STORE, _MOST_STORE_BYTES), _LEAST_STORE_BYTES)
-    with driver_thread(local=True) as thread, socket.socket() as unused:
+    with _lean_node(), driver_thread(local=True) as thread, socket.socket() as unused:
         with environment_kept():
             set_environment(dead_end_proxy(unused))
             thread.submit(
@@ -83,6 +85,28 @@ def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None
             yield
 
 
+def _lean_node() -> AbstractContextManager[None]:
+    """`ray.init` has no option to leave out these three, which take seconds to start and serve
+    nothing here. Nor should Ray give each daemon a second to heed a SIGTERM that is blocked."""
+    idle = ("start_api_server", "start_monitor", "start_log_monitor")
+    kill = Node.kill_all_processes
+
+    def kill_at_once(node: Node, **options: Any) -> None:
+        kill(node, **options | {"allow_graceful": False})
+
+    nothing = dict.fromkeys(idle, lambda *_, **__: None)
+    return _replaced(Node, nothing | {"kill_all_processes": kill_at_once})
+
+
+@contextmanager
+def _replaced(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
+    with ExitStack() as cleanup:
+        for name, value in attributes.items():
+            cleanup.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
 def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
     """Variables that send HTTP to a port which refuses it, for as long as the socket is held.
 
@@ -96,8 +120,7 @@ def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
 @contextmanager
 def _leaving_nothing(scratch: Path) -> Iterator[None]:
     """`ray.shutdown` leaves workers and agents to notice by themselves, so see them out."""
-    daemons = _daemons(scratch)
-    raylet = next(daemon for daemon, name in daemons.items() if name == "raylet")
+    raylet = _raylet(scratch)
     script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
     with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:
         workers = raylet.children(recursive=True)
@@ -106,18 +129,14 @@ def _leaving_nothing(scratch: Path) -> Iterator[None]:
         finally:
             with suppress(psutil.NoSuchProcess):
                 workers += raylet.children(recursive=True)
-            # Ray would give each a second to heed a SIGTERM, but it needs only these two to end.
-            undertaker.end(d for d, name in daemons.items() if name not in ("raylet", "gcs_server"))
             ray.shutdown()
             undertaker.end(workers)
             standby.kill()
 
 
-def _daemons(scratch: Path) -> dict[psutil.Process, str]:
-    """With their names. Unlike this process's other children, they are told of Ray's folder."""
-    daemons = {}
+def _raylet(scratch: Path) -> psutil.Process:
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            if any(str(scratch) in argument for argument in child.cmdline()):
-                daemons[child] = child.name()
-    return daemons
+            if child.name() == "raylet" and any(str(scratch) in each for each in child.cmdline()):
+                return child
+    raise RunFailedError("Ray's raylet ended as it started.")

@@ -7,6 +7,7 @@ It is run as a script, with the raylet's pid and Ray's folder, and acts when its
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -21,7 +22,16 @@ def end(processes: Iterable[psutil.Process]) -> None:
     for process in listed:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    psutil.wait_procs(listed, timeout=_EXIT_SECONDS)
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while any(map(_is_alive, listed)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """An orphan that has ended stays a zombie until init reaps it, which can take seconds."""
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 if __name__ == "__main__":
