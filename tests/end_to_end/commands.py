@@ -4,11 +4,12 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
+from qfleet.runtimes.ray.undertaker import is_alive
 from tests.machine import wait_until
 
 QFLEET = [sys.executable, "-m", "qfleet"]
@@ -34,12 +35,6 @@ def pid_of(role):
     return next(each["pid"] for each in summary()["roles"] if each["role"] == role)
 
 
-def _alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 @contextmanager
 def learning(*arguments, target="CartPole-v1", run="run"):
     """A command that is learning, and a way to list what is left of it."""
@@ -50,8 +45,8 @@ def learning(*arguments, target="CartPole-v1", run="run"):
         try:
             wait_until(lambda: summary(run).get("updates") and summary(run)["state"] == "running")
             family += psutil.Process(process.pid).children(recursive=True)
-            yield process, lambda: list(filter(_alive, family))
+            yield process, lambda: list(filter(is_alive, family))
         finally:
             process.kill()
-            for member in filter(_alive, family):
+            for member in filter(is_alive, family):
                 member.kill()

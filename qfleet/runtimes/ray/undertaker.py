@@ -23,11 +23,11 @@ def end(processes: Iterable[psutil.Process]) -> None:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     deadline = time.monotonic() + _EXIT_SECONDS
-    while any(map(_is_alive, listed)) and time.monotonic() < deadline:
+    while any(map(is_alive, listed)) and time.monotonic() < deadline:
         time.sleep(0.01)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     """An orphan that has ended stays a zombie until init reaps it, which can take seconds."""
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
