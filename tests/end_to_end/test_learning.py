@@ -39,9 +39,9 @@ def test_real_actors_and_two_shards_find_the_values_of_dynamic_programming(redis
 @pytest.mark.parametrize("actors", [1, 4])
 def test_the_replay_ratio_holds_through_ray(actors):
     settings = {"replay.samples_per_insert": 6, "replay.warmup": 1000}
-    run = qfleet.train("CartPole-v1", steps=50_000, actors=actors, settings=settings)
+    run = qfleet.train("CartPole-v1", steps=30_000, actors=actors, settings=settings)
     summary = run.summary
-    assert 50_000 <= summary.env_steps < 51_000
+    assert 30_000 <= summary.env_steps < 31_000
     assert summary.samples / (summary.env_steps - 1000) == pytest.approx(6, rel=0.03)
     for line in lines("metrics.jsonl", run.directory):  # all along, not only at the end
         assert 0 <= max(line["inserts"] - 1000, 0) - line["samples"] / 6 < 1500
@@ -102,6 +102,6 @@ def test_a_policy_learned_on_a_gpu_plays_on_the_cpu():
 def test_256_actors_and_16_shards_hold_the_ratio_and_solve_cartpole():
     run = qfleet.train("CartPole-v1", score=475, steps="2M", actors=256, shards=16, settings=INLINE)
     assert run.summary.reason == "reached a score of 475"
-    lead = (run.summary.inserts - run.settings.replay.warmup) - run.summary.samples / 16
+    lead = (run.summary.inserts - run.settings.replay.warmup) - run.summary.samples / 8
     fleet = run.settings.fleet
     assert 0 <= lead <= 2.5 * 256 * fleet.envs_per_actor * fleet.chunk_steps

@@ -44,7 +44,8 @@ def files():
 
 
 def test_a_resume_carries_on_everything_with_other_numbers_of_actors_and_shards():
-    first = train(9000, settings={"replay.capacity": 5000}, shards=2).summary
+    settings = {"replay.capacity": 5000, "exploration.decay_steps": 30_000}
+    first = train(9000, settings=settings, shards=2).summary
     seen = len(lines("metrics.jsonl"))
     second = qfleet.resume("run", steps=9600, actors=2, shards=3).summary
     start = lines("metrics.jsonl")[seen]
@@ -54,7 +55,7 @@ def test_a_resume_carries_on_everything_with_other_numbers_of_actors_and_shards(
     assert [shard.transitions for shard in second.shards] == [1666, 1667, 1667]
     assert second.epsilon == pytest.approx(1 - 0.98 * 9600 / 30_000, abs=0.01)
     assert second.samples - first.samples == pytest.approx(
-        16 * (second.inserts - first.inserts), abs=128
+        8 * (second.inserts - first.inserts), abs=128
     )
     assert second.q_mean == pytest.approx(first.q_mean, rel=0.3)
     started = [{(role.role, role.incarnation) for role in run.roles} for run in (first, second)]

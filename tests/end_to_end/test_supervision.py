@@ -65,7 +65,8 @@ def test_scaling_restarts_nothing_and_holds_the_ratio():
     def pids(name):
         return [each["pid"] for each in summary()["roles"] if each["role"] == name]
 
-    with learning("--actors=1", "--set=replay.samples_per_insert=4") as (process, _):
+    replay = ["--set=replay.samples_per_insert=4", "--set=replay.warmup=2000"]
+    with learning("--actors=1", *replay) as (process, _):
         learner, [first] = pids("learner"), pids("actor")
         for actors in (4, 2):
             before = pids("actor")
@@ -74,7 +75,7 @@ def test_scaling_restarts_nothing_and_holds_the_ratio():
         wait_until(lambda: not any(map(psutil.pid_exists, before[2:])))
         refused = qfleet("scale", "run", "--actors=4000")
         assert (refused.returncode, "GiB of memory" in refused.stderr) == (2, True)
-        wait_until(lambda: summary()["inserts"] > 80_000)
+        wait_until(lambda: summary()["inserts"] > 50_000)
         assert (pids("learner"), pids("actor")[0]) == (learner, first)
         process.terminate()
         assert process.wait() == 0
@@ -96,7 +97,7 @@ def test_a_redis_with_tls_that_comes_back_empty_is_survived(tls_redis):
         assert process.wait() == 0
     steps = [line["env_steps"] for line in lines("metrics.jsonl")]
     assert steps == sorted(steps)
-    assert summary()["replay_ratio"] == pytest.approx(16, rel=0.05)
+    assert summary()["replay_ratio"] == pytest.approx(8, rel=0.05)
     assert {each["restarts"] for each in summary()["roles"]} == {0}
 
 

@@ -72,3 +72,11 @@ def test_a_users_loss_is_never_recorded_as_a_graph_and_a_short_run_still_learns(
     settings = on_a_gpu_host("pong", {"algorithm.loss": loss, **limits})
     assert (settings.learner.cuda_graph, settings.learner.frame_cache) == (False, True)
     assert settings.replay.warmup <= 10_000
+
+
+@pytest.mark.parametrize(
+    ("target", "is_brisk"),
+    [("CartPole-v1", True), ("FrozenLake-v1", False), ("tests.envs:Slow-v0", False)],
+)
+def test_only_cheap_vectors_get_the_brisk_recipe(target, is_brisk):
+    assert (resolve(target, {}).settings.learner.target_tau > 0.1) == is_brisk
