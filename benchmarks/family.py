@@ -43,6 +43,7 @@ def speed() -> None:
     speeds: dict[str, list[float]] = {"squared": [], OWN_LOSS: []}
     for loss in ("squared", OWN_LOSS, OWN_LOSS, "squared") * 2:
         settings = {"algorithm.loss": loss, "eval.every_steps": "1e9", "eval.episodes": 1}
+        settings |= {"replay.samples_per_insert": 16, "replay.warmup": 2000}
         with tempfile.TemporaryDirectory() as folder:
             run = qfleet.train(
                 "CartPole-v1", steps=50_000, run_dir=folder, settings=settings, **QUIET

@@ -20,7 +20,7 @@ _VECTORS: Choices = {
     "learner.learning_rate_end_share": 0.05,
     "learner.learning_rate_decay_updates": 10_000,
     "learner.target_tau": 0.12,
-    "replay.warmup": 1_000,
+    "replay.warmup": 1_024,
     "replay.samples_per_insert": 8,
 }
 # On a CPU a fresh step costs little more than a picture that is replayed, so these ratios are low.

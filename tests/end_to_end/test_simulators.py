@@ -19,10 +19,7 @@ def test_one_that_waits_gets_many_instances_and_one_that_works_gets_every_core()
     waits = planned("Endless", env={"kwargs": {"sleep": 0.05}}).settings
     assert (waits.env.threads, waits.fleet.actors, waits.fleet.envs_per_actor) == (True, 1, 64)
     works = planned("Endless", env={"kwargs": {"work": 0.016}}).settings
-    assert works.fleet.actors == 2
-    assert (
-        works.replay.samples_per_insert == 4 * planned("Endless").settings.replay.samples_per_insert
-    )
+    assert (works.fleet.actors, works.replay.samples_per_insert) == (2, 4 * 16)
 
 
 @pytest.mark.parametrize(("seats", "actors"), [(1, None), (7, 2)])
