@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from qfleet.core.network import Observations
@@ -19,11 +20,18 @@ class Batch:
     next_observation: Observations
     weight: Tensor  # for importance sampling
 
-    def tensors(self) -> list[Tensor]:
+    def copied_to(self, other: "Batch | None") -> "Batch":
+        """Into another's memory, or else into new."""
+        other = other or self._map(torch.empty_like)
+        for own, place in zip(self._tensors(), other._tensors(), strict=True):
+            place.copy_(own)
+        return other
+
+    def _tensors(self) -> list[Tensor]:
         parts = [*self.observation.values(), *self.next_observation.values()]
         return [*parts, self.action, self.reward, self.discount, self.weight]
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch(
             {name: change(part) for name, part in self.observation.items()},
             change(self.action),

@@ -65,14 +65,9 @@ class Feed:
 
     def to_device(self, sample: Sample) -> Batch:
         before, after = self._observations(sample)
-        return Batch(
-            observation=before,
-            action=self._upload(sample.action).long(),
-            reward=self._upload(sample.reward / self.value_unit),
-            discount=self._upload(sample.discount),
-            next_observation=after,
-            weight=self._upload(sample.weight),
-        )
+        numbers = [sample.action, sample.reward / self.value_unit, sample.discount, sample.weight]
+        action, reward, discount, weight = self._upload(np.array(numbers, np.float32))  # one copy
+        return Batch(before, action.long(), reward, discount, after, weight)
 
     def _observations(self, sample: Sample) -> list[Observations]:
         spaces = self._codec.spaces

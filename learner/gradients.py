@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from qfleet.core.experience import Sample
 from qfleet.learner.batch import Batch
-from qfleet.learner.graphs import Results
 from qfleet.learner.losses import Loss
 from qfleet.learner.precision import MixedNetwork, trainable
+
+Results: TypeAlias = tuple[Tensor, dict[str, Tensor]]  # priorities, and figures
 
 
 class Gradients:

@@ -1,20 +1,18 @@
-"""Records an update as a CUDA graph, so that its hundreds of kernels are launched as one."""
+"""Records work as a CUDA graph, so that its hundreds of kernels are launched as one."""
 
 import gc
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor
 
 from qfleet.core.settings import Settings
-from qfleet.learner.batch import Batch
 
-Results: TypeAlias = tuple[Tensor, dict[str, Tensor]]  # priorities, and figures
+Result = TypeVar("Result")
 
 RECORDING = threading.Lock()  # no other thread may use the GPU meanwhile
-_PLAIN_UPDATES = 3  # first, in which libraries and the optimiser set themselves up
+PLAIN_CALLS = 3  # first, in which libraries and the optimiser set themselves up
 
 
 def can_record(settings: Settings) -> bool:
@@ -24,46 +22,38 @@ def can_record(settings: Settings) -> bool:
     return not (own or learner.kwargs) and learner.optimizer in ("adam", "adamw")
 
 
-class Graphed:
-    """A graph always reads and writes the same memory, so batches are copied in and results out.
+class Graphed(Generic[Result]):
+    """A graph always uses the same memory, so inputs must be copied in, and results copied out.
 
-    The update must not read a tensor's value on the host. Without CUDA, the same copies are made
-    and the update is simply called.
+    The work must not read a tensor's value on the host. Without CUDA it is simply called.
     """
 
-    def __init__(self, update: Callable[[Batch], Results], device: torch.device) -> None:
-        self._update, self._calls = update, 0
+    def __init__(self, work: Callable[[], Result], device: torch.device) -> None:
+        self._work, self._calls = work, 0
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
-    def __call__(self, batch: Batch) -> Results:
+    def __call__(self) -> Result:
         self._calls += 1
-        if self._calls == 1:
-            self._batch = batch.map(torch.empty_like)
-        torch._foreach_copy_(self._batch.tensors(), batch.tensors())
         if self._stream is None:
-            self._run()
-        elif self._calls <= _PLAIN_UPDATES:
-            self._warm_up(self._stream)
-        else:
-            if self._calls == _PLAIN_UPDATES + 1:
-                self._record(self._stream)
-            self._graph.replay()
-        priority, figures = self._results
-        return priority.clone(), figures  # only the latest figures are ever read
+            return self._work()
+        if self._calls <= PLAIN_CALLS:
+            return self._warm_up(self._stream)
+        if self._calls == PLAIN_CALLS + 1:
+            self._record(self._stream)
+        self._graph.replay()
+        return self._result
 
-    def _run(self) -> None:
-        self._results = self._update(self._batch)
-
-    def _warm_up(self, stream: torch.cuda.Stream) -> None:
+    def _warm_up(self, stream: torch.cuda.Stream) -> Result:
         """On the stream that will be recorded, with nothing else under way."""
         torch.cuda.synchronize(stream.device)
         with torch.cuda.stream(stream):
-            self._run()
+            result = self._work()
         torch.cuda.synchronize(stream.device)
+        return result
 
     def _record(self, stream: torch.cuda.Stream) -> None:
         """Which runs nothing."""
         gc.collect()  # to free an earlier learner's graph meanwhile would spoil the recording
         self._graph = torch.cuda.CUDAGraph()
         with RECORDING, torch.cuda.graph(self._graph, stream=stream):
-            self._run()
+            self._result = self._work()

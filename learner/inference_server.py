@@ -16,6 +16,7 @@ from qfleet.core import inference
 from qfleet.core.policy import Policy
 from qfleet.core.spaces import Array
 from qfleet.learner.graphs import RECORDING
+from qfleet.learner.recorded_policy import RecordedPolicy
 from qfleet.learner.transfers import own_stream
 
 _CLOSING_SECONDS = 0.1
@@ -25,8 +26,9 @@ _MOST_ACTORS = 1024
 class InferenceServer:
     """It listens from the first weights on, and always has those that were last published."""
 
-    def __init__(self, policy: Policy, directory: Path) -> None:
+    def __init__(self, policy: Policy, directory: Path, recorded_rows: int = 0) -> None:
         self._policy, self._directory = policy, directory
+        self._answerer = RecordedPolicy(policy, recorded_rows) if recorded_rows else policy
         self._published = self._loaded = b""
         self._thread = ThreadPoolExecutor(1)
         self._serving: Future[None] | None = None
@@ -95,7 +97,7 @@ class InferenceServer:
             if self._loaded is not (published := self._published):
                 self._policy.network.load_weights(published)
                 self._loaded = published
-            q = self._policy.q_values_packed(observations)
+            q = self._answerer.q_values_packed(observations)
         for line, slots in asked.items():
             slots["q"], q = q[: len(slots)], q[len(slots) :]
             with suppress(ConnectionError):

@@ -18,8 +18,8 @@ from qfleet.learner.batch import Batch
 from qfleet.learner.conservative import conservative
 from qfleet.learner.feed import Feed
 from qfleet.learner.figures import Figures
-from qfleet.learner.gradients import Gradients
-from qfleet.learner.graphs import Graphed, Results
+from qfleet.learner.gradients import Gradients, Results
+from qfleet.learner.graphs import Graphed
 from qfleet.learner.inference_server import InferenceServer
 from qfleet.learner.losses import Loss, LossFunction
 from qfleet.learner.optimizers import build_optimizer, learning_rate, set_learning_rate
@@ -79,7 +79,8 @@ class Learner:
         )
         self._optimizer = build_optimizer(settings, self._parameters)
         device = online.value_unit.device
-        self._graphed = Graphed(self._update_whole, device) if settings.cuda_graph else None
+        self._graphed = Graphed(self._update_held, device) if settings.cuda_graph else None
+        self._held: Batch | None = None  # the memory that the graph reads
         self._broadcast = online if settings.broadcast == "online" else self._target.exact
         self._state = State(online, self._target.exact, loss, self._optimizer, named)
         if state:
@@ -119,7 +120,9 @@ class Learner:
             self._refresh_from_online()
         set_learning_rate(self._optimizer, learning_rate(self._settings, self._updates))
         if self._graphed:
-            priority, self._figures.latest = self._graphed(self._feed.to_device(sample))
+            self._held = self._feed.to_device(sample).copied_to(self._held)
+            priority, self._figures.latest = self._graphed()
+            priority = priority.clone()  # only the latest figures are ever read
         else:
             priority, self._figures.latest = self._descend(*self._gradients.compute(sample))
         self._updates += 1
@@ -127,8 +130,9 @@ class Learner:
         self._heartbeat.meters["updates"] += 1
         return priority
 
-    def _update_whole(self, batch: Batch) -> Results:
-        return self._descend(*self._gradients.compute_whole(batch))
+    def _update_held(self) -> Results:
+        assert self._held
+        return self._descend(*self._gradients.compute_whole(self._held))
 
     def _descend(self, priority: Tensor, figures: dict[str, Tensor]) -> Results:
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)

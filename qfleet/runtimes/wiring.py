@@ -42,6 +42,8 @@ from qfleet.replay_service.limiter import RatioLimiter
 from qfleet.replay_service.links import ShardLink
 from qfleet.replay_service.shard import Shard
 
+_ACTORS_PER_PASS = 4  # of recorded inference: more are seldom waiting at once
+
 
 def shard_builder(job: Job, first: Report) -> partial[Shard]:
     """It refers to nothing here, so a shard's process loads neither PyTorch nor the task."""
@@ -160,9 +162,11 @@ class Wiring:
         return Feed(replay, codec, settings.learner, upload, cache)
 
     def _server(self, device: torch.device) -> InferenceServer:
-        policy = self._exploring_policy(self.job.settings.learner.precision)
+        learner, fleet = self.job.settings.learner, self.job.settings.fleet
+        policy = self._exploring_policy(learner.precision)
         policy.network.to(device)
-        return InferenceServer(policy, self.cache_directory)
+        rows = fleet.envs_per_actor * min(fleet.actors, _ACTORS_PER_PASS)
+        return InferenceServer(policy, self.cache_directory, rows if learner.cuda_graph else 0)
 
     def _exploring_policy(self, precision: str) -> Policy:
         policy = Policy(self.job.task.spaces, self.job.settings.network, precision)

@@ -47,7 +47,10 @@ def here():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_each_of_many_actors_gets_its_own_values_from_the_latest_weights(here, device, monkeypatch):
+@pytest.mark.parametrize("recorded_rows", [0, 6])
+def test_each_of_many_actors_gets_its_own_values_from_the_latest_weights(
+    here, device, recorded_rows, monkeypatch
+):
     monkeypatch.setattr(shared_inference, "_ANSWER_SECONDS", 60)  # a GPU's first pass is slow
     served, own = policy(0), policy(0)
     served.network.to(device)
@@ -57,7 +60,10 @@ def test_each_of_many_actors_gets_its_own_values_from_the_latest_weights(here, d
             for step in range(10):
                 assert_answers_as(client, expected, pictures(1 + step % 8, 10 * actor + step))
 
-    with closing(InferenceServer(served, here)) as server, ThreadPoolExecutor(4) as actors:
+    with (
+        closing(InferenceServer(served, here, recorded_rows)) as server,
+        ThreadPoolExecutor(4) as actors,
+    ):
         for published in (policy(1), policy(2)):
             server.follow(published.network.dump_weights())
             list(actors.map(act, range(4), [published] * 4))
