@@ -6,20 +6,21 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import ray
 from ray._private import ray_constants
-from ray._private.node import Node
 
 from qfleet.core.environ import environment_kept, set_environment
 from qfleet.core.errors import RunFailedError
 from qfleet.runtimes.ray import undertaker
+from qfleet.runtimes.ray.lean import AGENT_VARIABLES, lean_node
 
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
 PROXY_VARIABLES = ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY")
@@ -31,6 +32,7 @@ _DRIVER_VARIABLES = {
 _LOCAL_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would starve the run
+    **AGENT_VARIABLES,
 }
 # The same for this process, which read its variables as it imported Ray.
 _DRIVER_CONSTANTS = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
@@ -51,8 +53,8 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
     with ExitStack() as cleanup:
         cleanup.enter_context(environment_kept())
         os.environ.update(_DRIVER_VARIABLES | (_LOCAL_VARIABLES if local else {}))
-        constants = _DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})
-        cleanup.enter_context(_replaced(ray_constants, constants))
+        constants: dict[str, Any] = _DRIVER_CONSTANTS | (_LOCAL_CONSTANTS if local else {})
+        cleanup.enter_context(patch.multiple(ray_constants, **constants))
         mask = (signal.SIG_BLOCK, {signal.SIGTERM})
         thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=mask)
         cleanup.enter_context(thread)
@@ -63,7 +65,7 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
 @contextmanager
 def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None]:
     store_bytes = max(min(memory_bytes // _MEMORY_PER_STORE, _MOST_STORE_BYTES), _LEAST_STORE_BYTES)
-    with _lean_node(), driver_thread(local=True) as thread, socket.socket() as unused:
+    with lean_node(), driver_thread(local=True) as thread, socket.socket() as unused:
         with environment_kept():
             set_environment(dead_end_proxy(unused))
             thread.submit(
@@ -85,28 +87,6 @@ def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None
             yield
 
 
-def _lean_node() -> AbstractContextManager[None]:
-    """`ray.init` has no option to leave out these three, which take seconds to start and serve
-    nothing here. Nor should Ray give each daemon a second to heed a SIGTERM that is blocked."""
-    idle = ("start_api_server", "start_monitor", "start_log_monitor")
-    kill = Node.kill_all_processes
-
-    def kill_at_once(node: Node, **options: Any) -> None:
-        kill(node, **options | {"allow_graceful": False})
-
-    nothing = dict.fromkeys(idle, lambda *_, **__: None)
-    return _replaced(Node, nothing | {"kill_all_processes": kill_at_once})
-
-
-@contextmanager
-def _replaced(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
-    with ExitStack() as cleanup:
-        for name, value in attributes.items():
-            cleanup.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        yield
-
-
 def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
     """Variables that send HTTP to a port which refuses it, for as long as the socket is held.
 
@@ -119,7 +99,7 @@ def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
 
 @contextmanager
 def _leaving_nothing(scratch: Path) -> Iterator[None]:
-    """`ray.shutdown` leaves workers and agents to notice by themselves, so see them out."""
+    """`ray.shutdown` leaves workers to notice by themselves, so see them out."""
     raylet = _raylet(scratch)
     script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
     with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:

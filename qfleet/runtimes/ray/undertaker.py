@@ -1,6 +1,6 @@
 """A small process that clears up after a private Ray if the command is killed outright.
 
-Ray's daemons and workers die with the command, but the raylet's agents go on calling for them.
+Ray's daemons die with the command, but their folder stays, and a worker that is starting waits on.
 It is run as a script, with the raylet's pid and Ray's folder, and acts when its input closes.
 """
 
@@ -36,7 +36,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 if __name__ == "__main__":
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    agents = psutil.Process(int(sys.argv[1])).children(recursive=True)
+    workers = psutil.Process(int(sys.argv[1])).children(recursive=True)
     sys.stdin.read()
-    end(agents)
+    end(workers)
     shutil.rmtree(sys.argv[2], ignore_errors=True)
