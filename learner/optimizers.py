@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from qfleet.core.settings import LearnerSettings
 
@@ -25,11 +26,36 @@ def learning_rate(settings: LearnerSettings, updates: int) -> float:
     return settings.learning_rate * share * rising
 
 
-def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> torch.optim.Optimizer:
-    adam = {"eps": settings.adam_epsilon, "fused": True}
-    kinds: dict[str, tuple[Callable[..., torch.optim.Optimizer], dict[str, Any]]] = {
-        "adam": (torch.optim.Adam, adam),
-        "adamw": (torch.optim.AdamW, adam),
+class PlainAdam:
+    """PyTorch's Adam by its function. Its classes load the compiler, which takes a second."""
+
+    def __init__(self, parameters: list[Tensor], **options: Any) -> None:
+        usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0}
+        self.param_groups = [usual | {"amsgrad": False, "maximize": False} | options]
+        self.state = {
+            each: {
+                "exp_avg": torch.zeros_like(each),
+                "exp_avg_sq": torch.zeros_like(each),
+                "step": torch.zeros((), device=each.device),
+            }
+            for each in parameters
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        means, squares, steps = map(list, zip(*map(dict.values, self.state.values()), strict=True))
+        gradients: Any = [each.grad for each in self.state]
+        adam(list(self.state), gradients, means, squares, [], steps, **self.param_groups[0])
+
+
+Optimizer: TypeAlias = PlainAdam | torch.optim.Optimizer
+
+
+def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> Optimizer:
+    of_adam = {"eps": settings.adam_epsilon, "fused": True}
+    kinds: dict[str, tuple[Callable[..., Optimizer], dict[str, Any]]] = {
+        "adam": (torch.optim.Adam if settings.kwargs else PlainAdam, of_adam),
+        "adamw": (torch.optim.AdamW, of_adam),
         "rmsprop": (torch.optim.RMSprop, {}),
         "sgd": (torch.optim.SGD, {}),
     }
@@ -41,7 +67,7 @@ def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> torc
     return kind(parameters, lr=rate, **usual | settings.kwargs)
 
 
-def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+def set_learning_rate(optimizer: Optimizer, rate: float) -> None:
     [group] = optimizer.param_groups
     if isinstance(group["lr"], Tensor):
         group["lr"].fill_(rate)

@@ -10,6 +10,7 @@ import torch
 
 from qfleet.core.network import QNetwork, dump_tensors
 from qfleet.core.plugins import has_state
+from qfleet.learner.optimizers import Optimizer
 
 
 def restore(part: Any, tensors: Mapping[str, torch.Tensor]) -> None:
@@ -29,7 +30,7 @@ class State:
     online: QNetwork
     target: QNetwork
     loss: Any
-    optimizer: torch.optim.Optimizer
+    optimizer: Optimizer
     parameters: Mapping[str, torch.Tensor]  # that the optimiser trains, by name
 
     def dump(self) -> bytes:
