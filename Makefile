@@ -8,12 +8,13 @@ BIN := .venv/bin
 train: setup
 	$(BIN)/qfleet train $(ARGS)
 
+# Threads that spin as they wait would starve the other worker's tests.
 test: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 benchmark: .venv/benchmark-installed peers
 	$(BIN)/python -m benchmarks.wide

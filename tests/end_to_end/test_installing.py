@@ -37,8 +37,8 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_is_one_package_and_learns_cartpole(tmp_path, package):
+@pytest.mark.parametrize(("package", "runtime"), [(wheel, "ray"), (git_url, "inline")])
+def test_an_installed_copy_is_one_package_and_learns_cartpole(tmp_path, package, runtime):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
     for name in SOURCES:
@@ -57,7 +57,8 @@ def test_an_installed_copy_is_one_package_and_learns_cartpole(tmp_path, package)
     installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
     where = "import qfleet.replay_service.shard as shard; print(shard.__file__)"
     assert run(sys.executable, "-c", where, **installed).startswith(str(site))
-    run(site / "bin/qfleet", "train", "CartPole-v1", "--score=100", "--run-dir=run", **installed)
+    options = ["--score=100", "--run-dir=run", f"--set=runtime={runtime}"]
+    run(site / "bin/qfleet", "train", "CartPole-v1", *options, **installed)
     assert summary()["reason"] == "reached a score of 100"
     scores = json.loads(run(site / "bin/qfleet", "eval", "run", "--json", **installed))
     assert scores["return_mean"] > 60  # random play gets 22

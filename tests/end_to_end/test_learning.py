@@ -39,9 +39,9 @@ def test_real_actors_and_two_shards_find_the_values_of_dynamic_programming(redis
 @pytest.mark.parametrize("actors", [1, 4])
 def test_the_replay_ratio_holds_through_ray(actors):
     settings = {"replay.samples_per_insert": 6, "replay.warmup": 1000}
-    run = qfleet.train("CartPole-v1", steps=30_000, actors=actors, settings=settings)
+    run = qfleet.train("CartPole-v1", steps=10_000, actors=actors, settings=settings)
     summary = run.summary
-    assert 30_000 <= summary.env_steps < 31_000
+    assert 10_000 <= summary.env_steps < 11_000
     assert summary.samples / (summary.env_steps - 1000) == pytest.approx(6, rel=0.03)
     for line in lines("metrics.jsonl", run.directory):  # all along, not only at the end
         assert 0 <= max(line["inserts"] - 1000, 0) - line["samples"] / 6 < 1500

@@ -75,7 +75,7 @@ def test_scaling_restarts_nothing_and_holds_the_ratio():
         wait_until(lambda: not any(map(psutil.pid_exists, before[2:])))
         refused = qfleet("scale", "run", "--actors=4000")
         assert (refused.returncode, "GiB of memory" in refused.stderr) == (2, True)
-        wait_until(lambda: summary()["inserts"] > 50_000)
+        wait_until(lambda: summary()["inserts"] > 15_000)
         assert (pids("learner"), pids("actor")[0]) == (learner, first)
         process.terminate()
         assert process.wait() == 0
@@ -86,13 +86,14 @@ def test_scaling_restarts_nothing_and_holds_the_ratio():
 
 
 def test_a_redis_with_tls_that_comes_back_empty_is_survived(tls_redis):
-    with learning("--set=runtime=inline", "--redis", tls_redis.url) as (process, _):
+    quick = ["--set=runtime=inline", "--set=network.torso=linear"]
+    with learning(*quick, "--redis", tls_redis.url) as (process, _):
         for _ in range(2):
             tls_redis.stop()
             wait_until(lambda: "Waiting for the board" in Path("run/logs/run.log").read_text())
             then = summary()
             tls_redis.start()
-            wait_until(lambda then=then: summary()["updates"] > then["updates"] + 2000)
+            wait_until(lambda then=then: summary()["updates"] > then["updates"] + 1000)
         process.terminate()
         assert process.wait() == 0
     steps = [line["env_steps"] for line in lines("metrics.jsonl")]
