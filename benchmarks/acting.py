@@ -22,7 +22,7 @@ def normed(inputs: int, units: int) -> list[nn.Module]:
 
 
 class Layers(BaseFeaturesExtractor):
-    """qfleet's default torsos, as a user of Stable-Baselines3 would write them."""
+    """qfleet's torsos, as a user of Stable-Baselines3 would write them."""
 
     def __init__(self, space: gymnasium.Space, layers: list[nn.Module], features: int) -> None:
         super().__init__(space, features)

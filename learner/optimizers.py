@@ -31,7 +31,8 @@ class PlainAdam:
 
     def __init__(self, parameters: list[Tensor], **options: Any) -> None:
         usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0}
-        self.param_groups = [dict(usual, amsgrad=False, maximize=False, **options)]
+        usual |= {"amsgrad": False, "maximize": False}
+        self.param_groups = [usual | options]
         self.state = {
             each: {
                 "exp_avg": torch.zeros_like(each),

@@ -16,10 +16,12 @@ from qfleet.learner.losses import OF_HEAD
 # vector holds for those near it, so there the values may move fast.
 _VECTORS: Choices = {
     "exploration.decay_steps": 8_000,
+    "exploration.epsilon_end": 0.01,
     "learner.learning_rate": 3e-3,
     "learner.learning_rate_end_share": 0.05,
     "learner.learning_rate_decay_updates": 10_000,
     "learner.target_tau": 0.12,
+    "learner.target_sync_updates": 16,
     "replay.warmup": 1_024,
     "replay.samples_per_insert": 8,
 }
