@@ -5,8 +5,6 @@ the same kernels at every call, and reading weights that will be multiplied by z
 """
 
 import copy
-import warnings
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -14,53 +12,33 @@ from torch.nn.functional import embedding_bag
 
 from qfleet.core.layers import Convolution
 from qfleet.core.network import Observations, QNetwork
+from qfleet.core.tape import Tape
 
 _SPARSE_WEIGHTS = 2**19  # a layer with more is limited by memory
 
 
-def frozen(network: QNetwork, example: Observations) -> Callable[[Observations], Tensor]:
+@torch.inference_mode(False)
+def frozen(network: QNetwork, example: Observations) -> Tape:
     """Only for a torso whose layers run the same way for every input."""
-    network = copy.deepcopy(network)
+    network = copy.deepcopy(network).requires_grad_(False)
     for parent in list(network.torso.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, Convolution) and torch.backends.mkldnn.is_available():
-                layer.convolve = _PackedKernels()
+                layer.convolve = _convolve_packed
             elif isinstance(layer, nn.Linear) and layer.weight.numel() > _SPARSE_WEIGHTS:
                 parent.register_module(name, _SkippingZeros(layer))
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        network(example)  # which packs the kernels
-        traced = torch.jit.trace(network, (example,), check_trace=False)
-        fast: Callable[[Observations], Tensor] = torch.jit.freeze(traced)
-    return fast
-
-
-class _PackedKernels(nn.Module):
-    """`Convolution.convolve`, by the operators that PyTorch's compiler uses for frozen weights."""
-
-    packed: Tensor | None
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("packed", None)
-
-    def forward(
-        self, images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int, padding: int
-    ) -> Tensor:
-        if self.packed is None:
-            pack = torch.ops.mkldnn._reorder_convolution_weight
-            self.packed = pack(kernels, [padding] * 2, [stride, 1], [1, 1], 1, list(images.shape))
-        convolve = torch.jit.script(_convolve_packed)
-        features: Tensor = convolve(images, self.packed, bias, stride, padding)
-        return features
+    inputs = {name: each.clone() for name, each in example.items()}
+    return Tape(lambda observations: network(observations) * network.value_unit, inputs)
 
 
 def _convolve_packed(
-    images: Tensor, packed: Tensor, bias: Tensor | None, stride: int, padding: int
+    images: Tensor, kernels: Tensor, bias: Tensor | None, stride: int, padding: int
 ) -> Tensor:
-    """Scripted, since a trace cannot record this operator's arguments."""
-    return torch.ops.mkldnn._convolution_pointwise(  # type: ignore[no-any-return]
-        images, packed, bias, [padding, padding], [stride, 1], [1, 1], 1, "relu", [], ""
-    )
+    """By the operators that PyTorch's compiler uses for frozen weights. A tape packs only once."""
+    shape, onednn = ([padding] * 2, [stride, 1], [1, 1], 1), torch.ops.mkldnn
+    packed = onednn._reorder_convolution_weight(kernels, *shape, list(images.shape))
+    features: Tensor = onednn._convolution_pointwise.default(images, packed, bias, *shape, "relu", [], "")
+    return features
 
 
 class _SkippingZeros(nn.Module):

@@ -53,7 +53,7 @@ class QNetwork(nn.Module):
         return self
 
     def tuned(self) -> Self:
-        """Use Numba's kernels on a CPU. The values are the same, but it cannot be traced."""
+        """Use Numba's kernels on a CPU. The values are the same, but it cannot be taped or traced."""
         for encoder in self.encoder.modules():
             if isinstance(encoder, ImageEncoder):
                 encoder.uses_kernels, encoder.gives_foreground = True, self._takes_foreground

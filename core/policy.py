@@ -35,7 +35,7 @@ class Policy:
             self.network = QNetwork(spaces, settings).rounded(precision)
         self.network.requires_grad_(False).eval()
         self._has_own_torso = is_factory(settings.torso)
-        self._frozen: dict[bool, tuple[Callable[[Observations], torch.Tensor], float]] = {}
+        self._frozen: dict[bool, Callable[[Observations], torch.Tensor]] = {}
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The best action, as the environment accepts it: an int, or for several axes an array."""
@@ -99,9 +99,8 @@ class Policy:
             MASK in arrays,
         )
         if masked not in self._frozen:
-            self._frozen[masked] = frozen(self.network, tensors), self.network.value_unit.item()
-        network, unit = self._frozen[masked]
-        values: Array = network(tensors).numpy() * unit
+            self._frozen[masked] = frozen(self.network, tensors)
+        values: Array = self._frozen[masked](tensors).numpy()
         return values
 
     def __getstate__(self) -> dict[str, Any]:

@@ -6,12 +6,15 @@ import pytest
 import safetensors.numpy
 import torch
 
+from qfleet.config.choices import flatten
+from qfleet.config.resolve import resolve
 from qfleet.core.errors import BadInputError
 from qfleet.core.policy import Policy
 from qfleet.core.policy_file import read_policy
 from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import Actions, Part, Spaces
 from tests.parts import plain
+from tests.problems import SIGHTS
 
 LINEAR = NetworkSettings(torso="linear", dueling=False)
 
@@ -84,3 +87,15 @@ def test_one_observation_gets_the_values_that_it_does_in_a_batch(torso):
         np.testing.assert_allclose(list(map(each.q_values, stacks)), batch, rtol=1e-3, atol=1e-5)
     mask = np.arange(5) != batch[0].argmax()
     assert policy.act(stacks[0], mask) == batch[0].argsort()[-2]
+
+
+@pytest.mark.parametrize("head", ["scalar", "c51", "qr", "iqn"])
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_so_does_one_of_any_kind_after_another_has_been_taped(sight, head):
+    family = {"head": head, "noisy": True, "value_rescaling": True}
+    settings = {"env.kwargs.sight": sight, "runtime": "inline", "network": family}
+    job = resolve("tests.problems:Quiz", flatten(settings))
+    policy, seen = Policy(job.task.spaces, job.settings.network), list(map(SIGHTS[sight][1], (0, 1, 0)))
+    with torch.inference_mode():
+        one_by_one = list(map(policy.q_values, seen))
+    np.testing.assert_allclose(one_by_one, policy.q_values_batch(seen), rtol=1e-3, atol=1e-5)
