@@ -83,7 +83,8 @@ class FrameCodec:
 
     def blocks_of(self, frame_ids: Array) -> Array:
         """The ids of the blocks that hold these frames, ascending."""
-        return np.unique(frame_ids // self.frames_per_block)
+        ids = np.sort(frame_ids // self.frames_per_block, axis=None)  # `unique` hashes, far slower
+        return ids.compress(np.diff(ids, prepend=-1))
 
     def unpack(self, table: FrameTable, frame_ids: Array) -> Array:
         """The observations [2, n, *shape] that the frame ids [2, n, stack] name."""

@@ -20,7 +20,7 @@ class Sampler(Protocol):
     def total_mass(self, held: range) -> float: ...
 
     def draw(self, held: range, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Independent draws: their keys, and the probability of each."""
+        """Independent draws, in any order: their keys, and the probability of each."""
 
 
 class UniformSampler:
@@ -58,6 +58,6 @@ class PrioritizedSampler:
         return self._tree.total
 
     def draw(self, held: range, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        slots = self._tree.find(rng.random(count))
+        slots = self._tree.find(np.sort(rng.random(count)))  # neighbours share their way down
         keys = held.start + (slots - held.start) % self._capacity
         return keys, self._tree[slots] / self._tree.total
