@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 ARGS ?= pong --score 14.6 --steps 10M
-TORCH := torch==2.13.0
+TORCH := torch==2.16.0
 BIN := .venv/bin
 
 .PHONY: train test setup benchmark gpu peers
@@ -42,14 +42,12 @@ peers: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 
-# PyPI's PyTorch for Linux brings gigabytes of CUDA. With no NVIDIA GPU, look for a CPU build: first
-# among the files that pip is set up to find, then at PyTorch's own index.
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. With no NVIDIA GPU, take the CPU build.
 %/torch-installed:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qfleet needs Python 3.11 or later: make PYTHON=python3.11")'
+	@command -v $(PYTHON) >/dev/null || { echo "There is no $(PYTHON). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $*
 	@echo "Installing PyTorch and the rest into $*. This takes a few minutes, once."
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
-		$*/bin/pip install --quiet --no-deps --no-index $(TORCH)+cpu 2>/dev/null || \
 		$*/bin/pip install --quiet --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu $(TORCH)+cpu || \
 		echo "No CPU build of PyTorch is to be had, so this takes the package index's."; \
 	fi

@@ -48,7 +48,7 @@ class AtariTask:
     rules: Rules
 
     @classmethod
-    def probe(cls, game: str, settings: EnvSettings) -> "AtariTask":
+    def probe(cls, game: str, settings: EnvSettings) -> AtariTask:
         try:
             kwargs = _Kwargs.model_validate(settings.kwargs)
         except ValidationError as error:

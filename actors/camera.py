@@ -49,7 +49,7 @@ class Camera:
 
 def _newest(stack: Array, part: Part) -> Array:
     """In colour from three channels. A grid's other channels are shades, and an image's frames."""
-    picture = stack.reshape(-1, *part.shape[-len(str(part.layout)) :])[-1]
+    picture: Array = stack.reshape(-1, *part.shape[-len(str(part.layout)) :])[-1]
     picture = np.moveaxis(picture, 0, -1) if part.layout == "chw" else np.atleast_3d(picture)
     if picture.shape[-1] == 3:
         return picture

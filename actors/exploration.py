@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Situation:
 
 
 # Actions [n] counted from 0, alone or with some metrics.
-Rule: TypeAlias = Callable[[Situation], Array | tuple[Array, Mapping[str, float]]]
+type Rule = Callable[[Situation], Array | tuple[Array, Mapping[str, float]]]
 
 
 class Decay:

@@ -130,7 +130,7 @@ class Instance:
 def _checked_reward(given: Any) -> float:
     try:
         reward = float(given.item() if isinstance(given, np.ndarray) else given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise MisfitError(f"a reward that is not one number: {given!r:.60}") from None
     if math.isnan(reward) or abs(reward) > _LARGEST_REWARD:
         raise MisfitError("a reward that is NaN or infinite")

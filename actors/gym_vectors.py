@@ -40,7 +40,7 @@ class InTurn:
         self._actions = actions.tolist()
 
     def receive(self) -> Outcome:
-        steps = list(map(Instance.step, self.instances, self._actions))
+        steps = list(map(Instance.step, self.instances, self._actions, strict=True))
         return _outcome(self._all, steps, self._reading)
 
     def render(self) -> Array:

@@ -6,12 +6,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def until(condition: Callable[[], T], seconds: float = 400) -> T:
+def until[T](condition: Callable[[], T], seconds: float = 400) -> T:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:

@@ -174,14 +174,14 @@ class ImageEncoder(_PictureEncoder):
         self.scale.fill_(2.0 ** -round(math.log2(span / 4)))
         self.shift.copy_(-self.scale * images[:_MEDIAN_OF].median(dim=0).values)
 
-    def forward(self, observations: Tensor, dtype: torch.dtype) -> "Tensor | Foreground":  # type: ignore[override]
+    def forward(self, observations: Tensor, dtype: torch.dtype) -> Tensor | Foreground:  # type: ignore[override]
         if self.uses_kernels and self._is_stack and _suits_kernels(observations):
             return self._by_kernels(observations.reshape(-1, self._planes, *self._sides), dtype)
         exact = dtype if self._fits_bf16 else torch.float32
         images = self._images(observations, exact)
         return images.mul_(self.scale.to(exact)).add_(self.shift.to(exact)).to(dtype)
 
-    def _by_kernels(self, stacks: Tensor, dtype: torch.dtype) -> "Tensor | Foreground":
+    def _by_kernels(self, stacks: Tensor, dtype: torch.dtype) -> Tensor | Foreground:
         from qfleet.core.foreground import find_foreground  # Numba takes a moment to load
         from qfleet.core.stack_kernel import normalize_stacks
 

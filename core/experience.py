@@ -50,7 +50,7 @@ class Sample:
     weight: Array  # for importance sampling; the largest in a whole batch is 1
     frames: FrameTable
 
-    def rows(self, rows: Array | slice) -> "Sample":
+    def rows(self, rows: Array | slice) -> Sample:
         return Sample(
             self.keys[rows],
             self.frame_ids[:, rows],
@@ -61,6 +61,6 @@ class Sample:
             self.frames,
         )
 
-    def split(self, parts: int) -> list["Sample"]:
+    def split(self, parts: int) -> list[Sample]:
         size = math.ceil(len(self.keys) / parts)
         return [self.rows(slice(at, at + size)) for at in range(0, len(self.keys), size)]

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from qfleet.core.errors import BadInputError, did_you_mean
 from qfleet.core.file_modules import import_file
 
-Factory: TypeAlias = Callable[..., Any]
+type Factory = Callable[..., Any]
 
 # Callables that this process has been handed. Using one imports nothing, so it needs no trust.
 GIVEN: dict[str, Factory] = {}
@@ -100,7 +100,7 @@ def takes(factory: Factory, argument: str) -> bool:
         return False
     try:
         return argument in inspect.signature(factory).parameters
-    except (TypeError, ValueError):  # some built-in callables have no signature
+    except TypeError, ValueError:  # some built-in callables have no signature
         return False
 
 

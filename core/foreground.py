@@ -46,10 +46,10 @@ class Foreground:
         """`quarters` is [2, 2, channels, ...a cell's values]."""
         shares = product(self.cells, quarters.flatten(3).flatten(0, 2))
         bias = torch.zeros(quarters.shape[2]) if bias is None else bias.float()
-        features: Tensor = _Windows.apply(shares, bias, self)  # type: ignore[no-untyped-call]
+        features: Tensor = _Windows.apply(shares, bias, self)
         return features
 
-    def _of_features(self, features: Tensor) -> "Foreground | None":
+    def _of_features(self, features: Tensor) -> Foreground | None:
         """The cells of 2×2 windows that saw any of this."""
         count, height, width, channels = features.shape
         if height % 2 or width % 2:

@@ -2,18 +2,17 @@
 
 import os
 import weakref
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 
 class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-_Held = TypeVar("_Held", bound=_Closable)
-_HELD: "weakref.WeakSet[_Closable]" = weakref.WeakSet()
+_HELD: weakref.WeakSet[_Closable] = weakref.WeakSet()
 
 
-def closed_in_forks(held: _Held) -> _Held:
+def closed_in_forks[Held: _Closable](held: Held) -> Held:
     """A lock, a port or a pipe stays open for as long as any copy of it does."""
     _HELD.add(held)
     return held

@@ -29,7 +29,7 @@ class FrameTable:
         return blocks
 
     @classmethod
-    def join(cls, tables: Sequence["FrameTable"]) -> "FrameTable":
+    def join(cls, tables: Sequence[FrameTable]) -> FrameTable:
         """The tables must come in the order of their ids."""
         return cls(
             np.concatenate([table.block_ids for table in tables]),
@@ -45,7 +45,7 @@ class BlockSet:
     bits: Array
 
     @classmethod
-    def of(cls, block_ids: Array) -> "BlockSet":
+    def of(cls, block_ids: Array) -> BlockSet:
         """The ids must ascend."""
         first, last = block_ids[[0, -1]].tolist() if len(block_ids) else (0, 0)
         flags = np.zeros(last - first + 1, bool)

@@ -37,7 +37,9 @@ def _convolve_packed(
     """By the operators that PyTorch's compiler uses for frozen weights. A tape packs only once."""
     shape, onednn = ([padding] * 2, [stride, 1], [1, 1], 1), torch.ops.mkldnn
     packed = onednn._reorder_convolution_weight(kernels, *shape, list(images.shape))
-    features: Tensor = onednn._convolution_pointwise.default(images, packed, bias, *shape, "relu", [], "")
+    features: Tensor = onednn._convolution_pointwise.default(
+        images, packed, bias, *shape, "relu", [], ""
+    )
     return features
 
 

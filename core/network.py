@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Self, TypeAlias
+from typing import Self
 
 import safetensors.torch
 import torch
@@ -18,7 +18,7 @@ from qfleet.core.settings import NetworkSettings
 from qfleet.core.spaces import MASK, Spaces
 from qfleet.core.torsos import TAKE_FOREGROUND, PartsTorso, build_torso
 
-Observations: TypeAlias = Mapping[str, Tensor]  # as `Spaces.split` gives them
+type Observations = Mapping[str, Tensor]  # as `Spaces.split` gives them
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
@@ -53,7 +53,7 @@ class QNetwork(nn.Module):
         return self
 
     def tuned(self) -> Self:
-        """Use Numba's kernels on a CPU. The values are the same, but it cannot be taped or traced."""
+        """Use Numba's kernels on a CPU. The values are the same, but it cannot be recorded."""
         for encoder in self.encoder.modules():
             if isinstance(encoder, ImageEncoder):
                 encoder.uses_kernels, encoder.gives_foreground = True, self._takes_foreground
@@ -118,4 +118,4 @@ def _build_torso(
         features = torso.features
     else:
         torso, features = build_torso(settings, spaces.parts[0], encoder.shape, spaces.stack)
-    return torso.to(memory_format=torch.channels_last), features  # type: ignore[call-overload]
+    return torso.to(memory_format=torch.channels_last), features

@@ -21,7 +21,7 @@ class MisfitError(BadInputError):
 def look_up(observation: Any, keys: Keys) -> Any:
     try:
         return functools.reduce(operator.getitem, keys, observation)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         where = "".join(f"[{key!r}]" for key in keys)
         raise MisfitError(f"an observation that has no {where}") from None
 

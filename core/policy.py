@@ -126,7 +126,7 @@ class Policy:
             ):
                 return (len(observation),)
             shape = np.shape(look_up(observation, part.keys))
-        except (ValueError, IndexError):  # which reading it will put into words
+        except ValueError, IndexError:  # which reading it will put into words
             return ()
         return shape[:1] if len(shape) > len(self.spaces.stack_shape) + len(part.shape) else ()
 

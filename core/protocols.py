@@ -1,19 +1,17 @@
 """What roles ask of each other, and what a runtime asks of a role."""
 
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from qfleet.core.board.messages import Activity, Counts, Orders
 from qfleet.core.errors import UnreachableError
 from qfleet.core.experience import Chunk, Sample
 from qfleet.core.spaces import Array
 
-T_co = TypeVar("T_co", covariant=True)
 
-
-class Pending(Protocol[T_co]):
+class Pending[T](Protocol):
     """An answer that may still be on its way."""
 
-    def result(self) -> T_co: ...
+    def result(self) -> T: ...
 
 
 class Role(Protocol):

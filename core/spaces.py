@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Keys: TypeAlias = tuple[str | int, ...]  # lead into nested dictionaries and tuples
-Layout: TypeAlias = Literal["chw", "hwc", "hw"]
+type Array = NDArray[Any]
+type Keys = tuple[str | int, ...]  # lead into nested dictionaries and tuples
+type Layout = Literal["chw", "hwc", "hw"]
 
 MASK = "action_mask"
 SMALLEST_IMAGE_SIDE = 36  # below this, strided convolutions have nothing left

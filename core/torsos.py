@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from qfleet.core.spaces import Part
 if TYPE_CHECKING:
     from qfleet.core.foreground import Foreground
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 # Channels, kernel and stride of each convolution.
 _CONVOLUTIONS = {
@@ -113,7 +113,7 @@ class PartsTorso(nn.Module):
         return features
 
 
-def _plain(shape: Shape, name: str) -> "_Convolutions":
+def _plain(shape: Shape, name: str) -> _Convolutions:
     layers, (height, width, channels) = [], shape
     for outputs, kernel, stride in _CONVOLUTIONS[name]:
         layers.append(Convolution(channels, outputs, kernel, stride))
@@ -122,7 +122,7 @@ def _plain(shape: Shape, name: str) -> "_Convolutions":
     return _Convolutions([*layers, nn.Flatten()], height * width * channels)
 
 
-def _smooth(shape: Shape, stack: int) -> "_Convolutions":
+def _smooth(shape: Shape, stack: int) -> _Convolutions:
     waves = Waves(*((side // 4 - 1) // 2 - 1 for side in shape[:2]))
     layers = [
         MotionConvolution(shape[2], 16, 8, 4, frames=stack),
@@ -139,7 +139,7 @@ class _Convolutions(nn.Sequential):
         super().__init__(*layers)
         self.features = features
 
-    def forward(self, input: "Tensor | Foreground") -> Tensor:  # noqa: A002
+    def forward(self, input: Tensor | Foreground) -> Tensor:  # noqa: A002
         layers: Iterator[Any] = iter(self)
         features = input if isinstance(input, Tensor) else input.through(next(layers), next(layers))
         for layer in layers:

@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile -t qfleet .
 #   docker build -f deploy/Dockerfile -t qfleet:cuda --build-arg TORCH_INDEX=https://pypi.org/simple .
 # PyPI's PyTorch brings its own CUDA libraries, so one base serves both.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # KubeRay's containers start under bash, and its default probes call wget.
 RUN apt-get update \
@@ -10,7 +10,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.13.0
+RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.16.0
 
 RUN --mount=type=bind,target=/source,readwrite pip install --no-cache-dir "/source[cluster,s3]"
 

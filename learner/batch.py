@@ -20,7 +20,7 @@ class Batch:
     next_observation: Observations
     weight: Tensor  # for importance sampling
 
-    def copied_to(self, other: "Batch | None") -> "Batch":
+    def copied_to(self, other: Batch | None) -> Batch:
         """Into another's memory, or else into new."""
         other = other or self._map(torch.empty_like)
         for own, place in zip(self._tensors(), other._tensors(), strict=True):
@@ -31,7 +31,7 @@ class Batch:
         parts = [*self.observation.values(), *self.next_observation.values()]
         return [*parts, self.action, self.reward, self.discount, self.weight]
 
-    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Batch:
         return Batch(
             {name: change(part) for name, part in self.observation.items()},
             change(self.action),

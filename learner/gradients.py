@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from qfleet.learner.batch import Batch
 from qfleet.learner.losses import Loss
 from qfleet.learner.precision import MixedNetwork, trainable
 
-Results: TypeAlias = tuple[Tensor, dict[str, Tensor]]  # priorities, and figures
+type Results = tuple[Tensor, dict[str, Tensor]]  # priorities, and figures
 
 
 class Gradients:

@@ -3,13 +3,10 @@
 import gc
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 
 from qfleet.core.settings import Settings
-
-Result = TypeVar("Result")
 
 RECORDING = threading.Lock()  # no other thread may use the GPU meanwhile
 PLAIN_CALLS = 3  # first, in which libraries and the optimiser set themselves up
@@ -22,7 +19,7 @@ def can_record(settings: Settings) -> bool:
     return not (own or learner.kwargs) and learner.optimizer in ("adam", "adamw")
 
 
-class Graphed(Generic[Result]):
+class Graphed[Result]:
     """A graph always uses the same memory, so inputs must be copied in, and results copied out.
 
     The work must not read a tensor's value on the host. Without CUDA it is simply called.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,7 +49,7 @@ class PlainAdam:
         adam(list(self.state), gradients, means, squares, [], steps, **self.param_groups[0])
 
 
-Optimizer: TypeAlias = PlainAdam | torch.optim.Optimizer
+type Optimizer = PlainAdam | torch.optim.Optimizer
 
 
 def build_optimizer(settings: LearnerSettings, parameters: list[Tensor]) -> Optimizer:

@@ -1,13 +1,12 @@
 """Shows a run's figures to the caller's function, which may ask it to stop."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from qfleet.summary import Summary
 
-CallbackFunction: TypeAlias = Callable[[Summary], object]
+type CallbackFunction = Callable[[Summary], object]
 
 
 class Callback:

@@ -156,7 +156,7 @@ def _choices(assignments: list[str] | None, **options: str | None) -> dict[str, 
     return read_assignments(assignments or []) | from_options(**options)
 
 
-def _conclude(run: "Run") -> None:
+def _conclude(run: Run) -> None:
     from qfleet.actors.tasks import names_code
     from qfleet.run_files import BEST
 

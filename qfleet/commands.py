@@ -71,7 +71,7 @@ def receive(run: Path) -> Iterator[Received]:
     for file in sorted(run.glob(f"{COMMANDS}/*.json")):
         try:
             command = Command(**json.loads(file.read_bytes()))
-        except (OSError, ValueError, TypeError):  # withdrawn, or not from `send`
+        except OSError, ValueError, TypeError:  # withdrawn, or not from `send`
             pass
         else:
             yield Received(command, file)

@@ -81,7 +81,7 @@ class Run:
     def history(self) -> History:
         return history(self.directory)
 
-    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
         return self.history.plot(file)
 
     def __fspath__(self) -> str:

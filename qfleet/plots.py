@@ -19,7 +19,7 @@ def check_plot(file: Path) -> None:
     new_figure()
 
 
-def new_figure() -> "Figure":
+def new_figure() -> Figure:
     """Not through pyplot, so it needs no display and leaves the caller's figures alone."""
     with needing_extra("plot", "A plot"):
         from matplotlib.figure import Figure
@@ -32,6 +32,6 @@ def new_figure() -> "Figure":
     return Shown((10, 4), layout="constrained")
 
 
-def save_figure(figure: "Figure", file: Path) -> None:
+def save_figure(figure: Figure, file: Path) -> None:
     with output_file(file, PLOT_SUFFIXES) as partial:
         figure.savefig(partial)

@@ -58,7 +58,7 @@ class RunDirectory:
         self._unsaved: dict[str, bytes] = {}
 
     @classmethod
-    def create(cls, path: Path | None, job: Job) -> "RunDirectory":
+    def create(cls, path: Path | None, job: Job) -> RunDirectory:
         """Claims the directory, or a new one under runs/. It never overwrites a file."""
         with _starting():
             path = expanded(path) if path else _new_directory(job.task.name or "dataset")
@@ -75,7 +75,7 @@ class RunDirectory:
     @classmethod
     def reopen(
         cls, path: Path, job: Job, held: BinaryIO | None, run_id: str | None
-    ) -> "RunDirectory":
+    ) -> RunDirectory:
         """With no lock held, the run is coming back from its mirror."""
         if held is None:
             directory = cls.create(path, job)

@@ -1,21 +1,21 @@
 """What a run says of itself at one moment. A figure that does not exist yet is None."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from qfleet.core.board.messages import Counts
 
-State: TypeAlias = Literal["starting", "running", "finished", "stopped", "failed"]
-LimitKind: TypeAlias = Literal[
+State = Literal["starting", "running", "finished", "stopped", "failed"]
+LimitKind = Literal[
     "limited_by_environment",
     "limited_by_actors",
     "limited_by_learner",
     "limited_by_replay",
     "limited_by_both",
 ]
-WarningKind: TypeAlias = Literal[
+WarningKind = Literal[
     "divergence",
     "overestimation",
     "no_reward",
@@ -25,9 +25,9 @@ WarningKind: TypeAlias = Literal[
     "checkpoint",
     "clipping",
 ]
-Kind: TypeAlias = Literal["progress", "healthy", "warm_up", LimitKind, WarningKind]
-Total: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
-Figure: TypeAlias = Annotated[float, Field(allow_inf_nan=False)] | None
+Kind = Literal["progress", "healthy", "warm_up", LimitKind, WarningKind]
+Total = Annotated[int, Field(ge=0, lt=2**63)]
+Figure = Annotated[float, Field(allow_inf_nan=False)] | None
 
 
 def _figure(description: str, default: int | None = None) -> Any:
@@ -159,7 +159,7 @@ class Summary(Metrics):
     def ended(self) -> bool:
         return self.state not in ("starting", "running")
 
-    def ending(self, state: State, reason: str) -> "Summary":
+    def ending(self, state: State, reason: str) -> Summary:
         """The last figures of a run. After a failure, only its warnings still hold."""
         kept = [each for each in self.diagnosis if state != "failed" or each.level == "warning"]
         return replace(

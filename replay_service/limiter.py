@@ -30,7 +30,7 @@ class RatioLimiter:
         learner: LearnerSettings,
         fleet: FleetSettings,
         most_updates: int | None = None,
-    ) -> "RatioLimiter":
+    ) -> RatioLimiter:
         # One fetch is being learned from, one is on its way, and one is being earned.
         fetches = 3 * learner.batches_per_fetch * learner.batch_size / replay.samples_per_insert
         chunk = fleet.envs_per_actor * fleet.chunk_steps

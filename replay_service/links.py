@@ -3,17 +3,14 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, Protocol
 
 from qfleet.core.protocols import Pending
 from qfleet.replay_service.shard import Shard
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 class ShardLink(Protocol):
-    def call(
+    def call[**P, T](
         self, method: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Pending[T]:
         """Start a call, as in `link.call(Shard.insert, chunk)`. Calls run in order."""
@@ -26,7 +23,7 @@ class DirectLink:
         self._shard = shard
         self._lock = threading.Lock()  # checkpoints are written on a thread
 
-    def call(
+    def call[**P, T](
         self, method: Callable[Concatenate[Shard, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Pending[T]:
         answer: Future[T] = Future()

@@ -17,7 +17,7 @@ class Segment:
     blocks: Array  # see FrameCodec
 
     @classmethod
-    def cut(cls, transitions: Array, blocks: Ring | Array, spaces: Spaces) -> "Segment":
+    def cut(cls, transitions: Array, blocks: Ring | Array, spaces: Spaces) -> Segment:
         """Some neighbouring transitions, with just the blocks that they need."""
         size = FrameCodec(spaces).frames_per_block
         first = transitions["frame"].min() // size
@@ -34,7 +34,7 @@ class Segment:
         return safetensors.numpy.save(arrays)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Segment":
+    def from_bytes(cls, data: bytes) -> Segment:
         arrays = safetensors.numpy.load(data)
         transitions, blocks = np.empty(len(arrays["frame"]), TRANSITION), arrays["blocks"]
         for name in TRANSITION.names or ():

@@ -84,5 +84,7 @@ class EmbeddedBoard:
 
     def _store(self, report: Report) -> None:
         before = self._reports[report.name].counts if report.name in self._reports else Counts()
-        self._totals = Counts.total([self._totals, map(operator.sub, report.counts, before)])
+        self._totals = Counts.total(
+            [self._totals, map(operator.sub, report.counts, before, strict=True)]
+        )
         self._reports[report.name] = report

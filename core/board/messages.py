@@ -32,7 +32,7 @@ class Counts(NamedTuple):
         return self.env_steps // period_steps > self.evaluated_steps // period_steps
 
     @classmethod
-    def total(cls, counts: Iterable[Iterable[int]]) -> "Counts":
+    def total(cls, counts: Iterable[Iterable[int]]) -> Counts:
         return cls(*map(sum, zip(*counts, strict=True)))
 
 

@@ -100,7 +100,7 @@ class Keeper:
         """A checkpoint that fails leaves the earlier ones as they were, and nothing of its own."""
         try:
             write()
-        except (CancelledError, UnreachableError):  # the supervisor sees to the role
+        except CancelledError, UnreachableError:  # the supervisor sees to the role
             return False
         except (OSError, RoleFailedError) as error:
             cause = error.strerror if isinstance(error, OSError) else error

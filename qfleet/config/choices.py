@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import tomli_w
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from qfleet.core.errors import BadInputError, did_you_mean
 from qfleet.core.settings import Settings
 
-Choices: TypeAlias = dict[str, Any]  # "learner.batch_size": 64
+type Choices = dict[str, Any]  # "learner.batch_size": 64
 
 FORMAT = 3  # of config.toml
 # What each earlier format had no setting for.

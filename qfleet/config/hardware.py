@@ -26,7 +26,7 @@ class Hardware:
     learner_has_bf16: bool = False  # on a cluster: on the device that the learner would get
 
     @classmethod
-    def detect(cls) -> "Hardware":
+    def detect(cls) -> Hardware:
         cores = min([os.cpu_count() or 1, *linux.cpu_limits()])
         memory = min([psutil.virtual_memory().total, *linux.memory_limits_bytes()])
         return cls(max(math.floor(cores), 1), memory)

@@ -22,7 +22,7 @@ _PACKAGES = ("qfleet", "torch", "numpy", "gymnasium", "ale-py", "ray")
 _FINGERPRINT_DIGITS = 12
 
 
-def provenance(job: "Job") -> dict[str, Any]:
+def provenance(job: Job) -> dict[str, Any]:
     """Of one command. It names no user and no host."""
     import torch  # a report needs `fingerprint`, and neither PyTorch nor Gymnasium
 

@@ -18,10 +18,10 @@ class Window:
     def seconds(self) -> float:
         return self.now.seconds - self.summaries[0].seconds
 
-    def then(self, summary: Summary) -> "Window":
+    def then(self, summary: Summary) -> Window:
         return Window((*self.summaries, summary))
 
-    def last(self, seconds: float) -> "Window":
+    def last(self, seconds: float) -> Window:
         """The shortest stretch up to now that covers this long, or else all that there is."""
         start = self.now.seconds - seconds
         earlier = sum(summary.seconds <= start for summary in self.summaries)

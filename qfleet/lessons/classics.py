@@ -135,7 +135,11 @@ def max_bias() -> Lesson:
         left = 100 * np.mean([run.first_actions == env.LEFT for run in runs], axis=0)
         curves[name] = _, y = _smoothed(left, 10)
         rows.append(
-            {"method": name, "most_%_left": np.max(y), "%_left_at_episode_300": left[270:].mean()}
+            {
+                "method": name,
+                "most_%_left": np.asarray(y).max(),
+                "%_left_at_episode_300": left[270:].mean(),
+            }
         )
     how = (
         "250 runs at α 0.1 and ε 0.1, where the best is 5%. Episode 300 is the mean of 271 to 330."

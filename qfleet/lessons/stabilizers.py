@@ -53,7 +53,7 @@ def stabilizers(steps: int = 40_000, seeds: int = 3) -> Lesson:
     return Lesson(method, rows, ("Agent steps", "Evaluation return"), dict(curves))
 
 
-def plain_layers(shape: tuple[int, ...]) -> "Module":
+def plain_layers(shape: tuple[int, ...]) -> Module:
     """qfleet's own have layer normalisation, which is a third stabiliser (Gallici et al. 2025)."""
     from torch import nn  # the other lessons do without it
 

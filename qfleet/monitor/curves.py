@@ -37,7 +37,7 @@ class Curve:
     values: list[float]
 
     @classmethod
-    def of(cls, points: Array) -> "Curve":
+    def of(cls, points: Array) -> Curve:
         return cls(*points[:, 1:].T.tolist())
 
     def points(self) -> Array:

@@ -26,7 +26,7 @@ class Listener:
     token: str = field(default_factory=monitor_token, repr=False)
 
     @classmethod
-    def open(cls, address: str | None) -> "Listener":
+    def open(cls, address: str | None) -> Listener:
         """With no address, on a free loopback port."""
         host, port = (_LOOPBACK, 0) if address is None else _parse(str(address))
         try:

@@ -97,7 +97,7 @@ def _is_url(place: str) -> bool:
     return bool(re.search(r"://|:.*@", place)) and not os.path.isdir(place)  # noqa: PTH112
 
 
-def _server(url: str) -> "RedisCopies":
+def _server(url: str) -> RedisCopies:
     from qfleet.core.board.redis.connection import check_reachable
     from qfleet.core.board.redis.copies import RedisCopies
 

@@ -68,7 +68,7 @@ class DirectorySource:
 
 
 class RedisSource:
-    def __init__(self, copies: "RedisCopies", copy: "Copy") -> None:
+    def __init__(self, copies: RedisCopies, copy: Copy) -> None:
         self.place = copy.run_id[-8:]
         self._copies, self._copy = copies, copy
 

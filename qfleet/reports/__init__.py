@@ -24,7 +24,7 @@ class Report:
     def to_csv(self, file: str | os.PathLike[str]) -> None:
         tables.write_csv(self.groups, self.rows, Path(file))
 
-    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
         """Learning curves by steps and by time: the mean of the seeds, with its interval."""
         return figures.curves(self.groups, None if file is None else Path(file))
 

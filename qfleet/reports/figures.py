@@ -24,7 +24,7 @@ _MOST_GAMES_APART = 6
 _ROW_INCHES = 3.2
 
 
-def curves(groups: list[Group], file: Path | None) -> "Figure":
+def curves(groups: list[Group], file: Path | None) -> Figure:
     """A row for each task, and one for all Atari games together. Many games get only that one."""
     tasks = list(dict.fromkeys(task for group in groups for task in group.by_task))
     games = [task for task in tasks if task in RANDOM_AND_HUMAN]
@@ -53,7 +53,7 @@ def curves(groups: list[Group], file: Path | None) -> "Figure":
     return figure
 
 
-def _draw(axes: "Axes", group: Group, task: str | None, along: str, colour: str) -> None:
+def _draw(axes: Axes, group: Group, task: str | None, along: str, colour: str) -> None:
     """Over the stretch that every run of the group has evaluations in."""
     tasks = games_of(group) if task is None else [task] * (task in group.by_task)
     places = [record.evaluations[along] for each in tasks for record in group.by_task[each]]
@@ -63,7 +63,7 @@ def _draw(axes: "Axes", group: Group, task: str | None, along: str, colour: str)
     grid = np.linspace(start, end, _POINTS) if start < end else np.array([(start + end) / 2])
     scores = [_scores(group.by_task[each], along, grid) for each in tasks]
     if task is None:
-        scores = list(map(human_normalized, tasks, scores))
+        scores = list(map(human_normalized, tasks, scores, strict=True))
     statistic = mean if task else interquartile_mean
     axes.plot(
         grid,

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from qfleet.config.provenance import fingerprint
 from qfleet.reports.human import RANDOM_AND_HUMAN
@@ -23,8 +23,6 @@ _PROTOCOL = (
     "env.max_episode",
 )
 _TELLING_FIRST = ("based_on", "network.head", "network.", "algorithm.", "exploration.", "replay.")
-
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,9 @@ def _split(records: list[Record], keys: list[str]) -> list[list[Record]]:
     )
 
 
-def _grouped(records: Iterable[Record], key: Callable[[Record], _Key]) -> dict[_Key, list[Record]]:
+def _grouped[Key: Hashable](
+    records: Iterable[Record], key: Callable[[Record], Key]
+) -> dict[Key, list[Record]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)

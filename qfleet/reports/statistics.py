@@ -4,13 +4,13 @@ Scores come as one array [..., runs] for each task. Tasks may have different num
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from qfleet.core.spaces import Array
 
-Statistic: TypeAlias = Callable[[Sequence[Array]], Array]
+type Statistic = Callable[[Sequence[Array]], Array]
 
 RESAMPLES = 10_000
 _PERCENTILES = (2.5, 97.5)

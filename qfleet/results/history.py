@@ -48,7 +48,7 @@ class History(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self.metrics)
 
-    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
         """Returns by steps and by time. A notebook shows the figure; `file` gets it too."""
         figure = new_figure()
         by_steps, by_time = figure.subplots(1, 2, sharey=True)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from qfleet.core import factories
 from qfleet.core.errors import BadInputError, untrusted
@@ -16,8 +16,8 @@ from qfleet.run_files import find_policy
 if TYPE_CHECKING:
     from qfleet.actors.environments import Task
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Code: TypeAlias = str | factories.Factory  # by name, or the callable itself
+type PathLike = str | os.PathLike[str]
+type Code = str | factories.Factory  # by name, or the callable itself
 
 
 def load(
@@ -54,7 +54,7 @@ class Opened:
             self._check_trust(network.torso)
         return self._stored.build(network, spaces)
 
-    def task(self, env: Code | None) -> "Task":
+    def task(self, env: Code | None) -> Task:
         """`env` takes the place of the stored name. It gets the stored arguments."""
         from qfleet.actors.tasks import find_task, names_code  # `load` does without Gymnasium
 

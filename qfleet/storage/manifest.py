@@ -79,7 +79,7 @@ class Manifest(Standing, frozen=True):
         ).encode()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Manifest":
+    def from_bytes(cls, data: bytes) -> Manifest:
         """Raises DamagedError, or BadInputError for a format that this qfleet does not know."""
         try:
             outer = json.loads(data)

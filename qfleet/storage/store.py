@@ -25,11 +25,11 @@ class Store:
         self._fs, self._root = fs, root.rstrip("/")
 
     @classmethod
-    def local(cls, path: Path) -> "Store":
+    def local(cls, path: Path) -> Store:
         return cls(fsspec.filesystem("file"), str(path.absolute()), str(path))
 
     @classmethod
-    def at(cls, url: str) -> "Store":
+    def at(cls, url: str) -> Store:
         fs, root = fsspec.url_to_fs(url)
         return cls(fs, root, url)
 
@@ -128,7 +128,7 @@ def reaching(url: str) -> Iterator[None]:
     """Each of fsspec's back ends has errors of its own."""
     try:
         yield
-    except (BadInputError, DamagedError):
+    except BadInputError, DamagedError:
         raise
     except ImportError as error:
         raise BadInputError(

@@ -124,7 +124,7 @@ class _Moment(NamedTuple):
     other: Array
 
 
-def _td(next_value: Callable[[_Moment], float]) -> Callable[["_Agent"], Episode]:
+def _td(next_value: Callable[[_Moment], float]) -> Callable[[_Agent], Episode]:
     """An episode of w ← w + α · (r + γ · next value − q(s, a)) · x(s)."""
 
     def learn(agent: _Agent) -> Episode:
@@ -155,7 +155,7 @@ class _Agent:
         self.w = np.zeros((estimates, self.game.actions, len(self._x(self.game.reset().state))))
         self.alpha = self._epsilon = 0.0
 
-    def run(self, episodes: int, learn: Callable[["_Agent"], Episode]) -> Control:
+    def run(self, episodes: int, learn: Callable[[_Agent], Episode]) -> Control:
         log, growth = [], Growth(self.w, self.gamma)
         try:
             for number in range(episodes):

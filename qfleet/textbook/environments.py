@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 
 from qfleet.core.spaces import MASK, Array
 
-Outcomes: TypeAlias = list[tuple[float, int, float, bool]]  # chance, next state, reward, terminated
+type Outcomes = list[tuple[float, int, float, bool]]  # chance, next state, reward, terminated
 
 
 class _FromModel(gym.Env[int, int]):

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +17,7 @@ from qfleet.core.spaces import MASK, Array
 from qfleet.textbook.model import check_gamma, never_ends, policy_table, uniform
 
 # A function, a table, or None: at random among the allowed actions.
-Policy: TypeAlias = Callable[[Any], Any] | ArrayLike | None
+type Policy = Callable[[Any], Any] | ArrayLike | None
 
 MOST_STEPS = 10_000  # of an episode, by default
 _PATIENCE_STEPS = 200_000  # for a first termination, where the discount is 1
@@ -176,7 +176,7 @@ class Transitions(NamedTuple):
     terminations: Array
 
     @classmethod
-    def of(cls, episodes: Iterable[Episode]) -> "Transitions":
+    def of(cls, episodes: Iterable[Episode]) -> Transitions:
         def rows() -> Iterator[tuple[Any, ...]]:
             for each in episodes:
                 ends = [False] * (len(each.actions) - 1) + [each.terminated]

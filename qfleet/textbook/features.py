@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from qfleet.core.errors import BadInputError
 from qfleet.core.spaces import Array
 
-Features: TypeAlias = Callable[[Any], ArrayLike] | Array  # or a table [states, size]
+type Features = Callable[[Any], ArrayLike] | Array  # or a table [states, size]
 
 _MOST_FEATURES = 10_000_000
 

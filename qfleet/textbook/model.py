@@ -1,7 +1,7 @@
 """An environment's dynamics as arrays, and the Markov chain that a policy makes of them."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from qfleet.core.errors import BadInputError
 from qfleet.core.spaces import MASK, Array
 
-HasModel: TypeAlias = "gym.Env[Any, Any] | Model"
+type HasModel = gym.Env[Any, Any] | Model
 
 _FORM = (
     "It needs `P[state][action]`, a list of (probability, next_state, reward, terminated), with "
@@ -41,7 +41,7 @@ class Model:
     allowed: Array | None = None  # [states, actions], if the environment has `action_mask(state)`
 
     @classmethod
-    def of(cls, env: HasModel) -> "Model":
+    def of(cls, env: HasModel) -> Model:
         if isinstance(env, Model):
             return env
         env = _unwrapped(env)
@@ -104,7 +104,7 @@ class Model:
         """q(s, a) = r(s, a) + γ · Σ p(s' | s, a) · v(s')"""
         return np.asarray(self.reward + gamma * self.expected_next(v))
 
-    def under(self, policy: ArrayLike | None) -> "Model":
+    def under(self, policy: ArrayLike | None) -> Model:
         """The chain that a policy makes, as a model with one action. None is `uniform`."""
         if policy is None:
             policy = uniform(np.ones(self.reward.shape) if self.allowed is None else self.allowed)

@@ -1,11 +1,10 @@
 """Step sizes and chances of exploring that change from episode to episode."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from qfleet.core.errors import BadInputError
 
-Schedule: TypeAlias = float | Callable[[int], float]  # of the episode, counted from 0
+type Schedule = float | Callable[[int], float]  # of the episode, counted from 0
 
 
 def linear_decay(start: float, end: float, episodes: int) -> Callable[[int], float]:

@@ -95,7 +95,10 @@ def test_so_does_one_of_any_kind_after_another_has_been_taped(sight, head):
     family = {"head": head, "noisy": True, "value_rescaling": True}
     settings = {"env.kwargs.sight": sight, "runtime": "inline", "network": family}
     job = resolve("tests.problems:Quiz", flatten(settings))
-    policy, seen = Policy(job.task.spaces, job.settings.network), list(map(SIGHTS[sight][1], (0, 1, 0)))
+    policy, seen = (
+        Policy(job.task.spaces, job.settings.network),
+        list(map(SIGHTS[sight][1], (0, 1, 0))),
+    )
     with torch.inference_mode():
         one_by_one = list(map(policy.q_values, seen))
     np.testing.assert_allclose(one_by_one, policy.q_values_batch(seen), rtol=1e-3, atol=1e-5)

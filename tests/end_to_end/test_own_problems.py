@@ -163,7 +163,7 @@ def test_onnxruntime_takes_the_actions_that_the_policy_does(tmp_path, target, se
         for each in session.get_inputs()
     }
     actions, q = session.run(["action", "q_values"], inputs)
-    assert np.array_equal(actions, list(map(policy.act, observations, masks)))
+    assert np.array_equal(actions, list(map(policy.act, observations, masks, strict=True)))
     expected = policy.q_values_batch(batch, inputs.get("action_mask"))
     np.testing.assert_allclose(q, expected, rtol=1e-3, atol=1e-4)
     one = session.run(["action"], {name: each[:1] for name, each in inputs.items()})[0]

@@ -77,5 +77,5 @@ def test_another_run_in_the_same_place_starts_a_new_history(tmp_path):
     file = tmp_path / "metrics.jsonl"
     follower = History(file)
     for values in ([1, 2], [7, 8, 9], [3]):
-        file.write_text("".join(map(line, range(3), values)))
+        file.write_text("".join(map(line, range(len(values)), values, strict=True)))
         assert losses(follower) == values

@@ -3,7 +3,7 @@
 import json
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -60,7 +60,6 @@ _EVALUATION = TypeAdapter(Evaluation)
 _HEADERS: dict[type, TypeAdapter[Any]] = {
     each: TypeAdapter(each) for each in (Weights, LearnerState)
 }
-_WithData = TypeVar("_WithData", Weights, LearnerState)
 
 
 class RedisBoard:
@@ -69,7 +68,7 @@ class RedisBoard:
         self._client = connect(url, _TIMEOUT_SECONDS)
         self._key = {name: f"qfleet:{run_id}:{name}" for name in _KEYS}
 
-    def __reduce__(self) -> tuple[type["RedisBoard"], tuple[str, str]]:
+    def __reduce__(self) -> tuple[type[RedisBoard], tuple[str, str]]:
         """A copy in another process makes its own connection."""
         return RedisBoard, self._address
 
@@ -148,13 +147,13 @@ class RedisBoard:
         with self._transaction(*values) as (pipe, _):
             pipe.eval(_SET_IF_CURRENT, len(keys), *keys, LEARNER, incarnation, *values.values())
 
-    def _get(self, name: str, kind: type[_WithData]) -> _WithData | None:
+    def _get[T: (Weights, LearnerState)](self, name: str, kind: type[T]) -> T | None:
         with self._transaction() as (pipe, replies):
             pipe.get(self._key[name])
         if replies[0] is None:
             return None
         header, data = replies[0].split(b"\n", 1)
-        bare: _WithData = _HEADERS[kind].validate_json(header)
+        bare: T = _HEADERS[kind].validate_json(header)
         return replace(bare, data=data)
 
     def _transaction(self, *written: str) -> AbstractContextManager[tuple[Any, list[Any]]]:

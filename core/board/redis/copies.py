@@ -34,7 +34,7 @@ class RedisCopies:
         with transaction(self._client) as (pipe, replies):
             for run_id in ids:
                 pipe.hget(_key(run_id, "copy"), "summary").exists(_key(run_id, "lease"))
-        copies = map(Copy, ids, replies[::2], map(bool, replies[1::2]))
+        copies = map(Copy, ids, replies[::2], map(bool, replies[1::2]), strict=True)
         return [copy for copy in copies if copy.summary]
 
     def read(self, run_id: str, part: str) -> bytes:

@@ -28,7 +28,7 @@ class Remote:
     handle: Any = field(default=None, init=False)
     has_answered: bool = field(default=False, init=False)
 
-    def __reduce__(self) -> tuple[type["Remote"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[Remote], tuple[object, ...]]:
         return Remote, (self.name, self.namespace, self.log, self.deadline_seconds)
 
     def find(self) -> Any:
@@ -41,7 +41,7 @@ class Remote:
     def follow(self, handle: Any) -> None:
         self.handle, self.has_answered = handle, False
 
-    def call(self, method: Callable[..., Any] | str, *args: Any, **kwargs: Any) -> "Reply":
+    def call(self, method: Callable[..., Any] | str, *args: Any, **kwargs: Any) -> Reply:
         if (handle := self.handle) is None:
             if (handle := self.find()) is None:
                 raise UnreachableError(f"{self.name} is not running.", self.name)
@@ -61,7 +61,7 @@ class Remote:
 class Reply:
     remote: Remote
     handle: Any
-    ref: "ray.ObjectRef[Any]"
+    ref: ray.ObjectRef[Any]
 
     def result(self) -> Any:
         remote, name = self.remote, self.remote.name
