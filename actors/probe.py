@@ -18,6 +18,7 @@ from qfleet.actors.gym_instance import OLD_API, Instance, Reading, first_of, giv
 from qfleet.actors.gym_spaces import check_bounds, read_actions, read_parts
 from qfleet.actors.gym_task import GymTask, Maker
 from qfleet.actors.gym_vectors import InTurn
+from qfleet.core.collector import paused
 from qfleet.core.errors import BadInputError
 from qfleet.core.factories import users_code
 from qfleet.core.frames import FrameCodec
@@ -114,13 +115,12 @@ def _timed(
     """Processes that were there `earlier` are not the simulator's."""
     programs = _children() - earlier
     cpu_before, started, count = _cpu_seconds(programs), time.monotonic(), 0
-    while count < _STEPS and time.monotonic() - started < _SECONDS:
-        frames.append(next(steps))
-        count += 1
-    seconds, cpu = (
-        (time.monotonic() - started) / count,
-        (_cpu_seconds(programs) - cpu_before) / count,
-    )
+    with paused():  # one search of PyTorch's objects would outweigh all of a cheap task's steps
+        while count < _STEPS and time.monotonic() - started < _SECONDS:
+            frames.append(next(steps))
+            count += 1
+        seconds = (time.monotonic() - started) / count
+        cpu = (_cpu_seconds(programs) - cpu_before) / count
     waiting = seconds - cpu if seconds > 3 * cpu else 0  # a busy machine explains a little
     codec, held = FrameCodec(task.spaces), task.spaces.frame_bytes
     if codec.compresses:

@@ -77,7 +77,7 @@ def _last_answer(connection: Connection, parcel: bytes, seconds: float) -> GymTa
 
 
 def _serve(connection: Connection) -> None:
-    faulthandler.enable(all_threads=False)
+    faulthandler.enable(all_threads=False, c_stack=False)
     os.set_inheritable(connection.fileno(), False)
     parcel = connection.recv_bytes()
     threading.Thread(target=_end_with_parent, args=[connection], daemon=True).start()

@@ -6,11 +6,19 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def setting_up() -> Iterator[None]:
-    """For a process of qfleet's own. What is made inside is never searched for garbage."""
+def paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    """For a process of qfleet's own. What is made inside is never searched for garbage."""
+    with paused():
+        yield
         gc.freeze()
-        gc.enable()

@@ -1,7 +1,10 @@
 """Simulators that wait, that need a licence, or that print without end."""
 
+import gc
+import time
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import qfleet
@@ -20,6 +23,22 @@ def test_one_that_waits_gets_many_instances_and_one_that_works_gets_every_core()
     assert (waits.env.threads, waits.fleet.actors, waits.fleet.envs_per_actor) == (True, 1, 64)
     works = planned("Endless", env={"kwargs": {"work": 0.016}}).settings
     assert (works.fleet.actors, works.replay.samples_per_insert) == (2, 4 * 16)
+
+
+def test_a_slow_garbage_collection_does_not_make_a_cheap_one_look_slow():
+    class Littering(Endless):
+        def step(self, action):
+            if self.steps == 50:
+                gc.callbacks.append(slowly)
+                self.litter = [[] for _ in range(10_000)]
+                gc.callbacks.remove(slowly)
+            return super().step(action)
+
+    def slowly(phase, info):
+        time.sleep(0.1)
+
+    gymnasium.register("Littering-v0", Littering)
+    assert resolve("Littering-v0", {"runtime": "inline"}).task.traits.waiting_seconds == 0
 
 
 @pytest.mark.parametrize(("seats", "actors"), [(1, None), (7, 2)])

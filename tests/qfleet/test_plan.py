@@ -23,7 +23,7 @@ def test_images_use_every_core_and_no_more(cores):
 
 def test_a_learner_that_has_most_of_the_work_gets_every_core():
     heavy = {"network.torso": "nature", "replay.samples_per_insert": 8}
-    settings = planned(2, choices=PICTURES | heavy)
+    settings = planned(2, "pong", heavy | {"learner.device": "cpu"})
     assert (settings.learner.slices, settings.learner.threads, settings.fleet.actors) == (2, 1, 1)
 
 

@@ -116,7 +116,7 @@ def test_options_win_over_a_preset_and_take_with_them_what_depended_on_it():
 @pytest.mark.parametrize(("name", "end"), [("rainbow", 0.03), ("beyond-the-rainbow", 0.01)])
 def test_a_preset_without_its_noise_still_explores(name, end):
     typed = {"preset": name, "network.noisy": "False", "network.torso": "mlp"}
-    exploration = resolve("CartPole-v1", typed).settings.exploration
+    exploration = resolve("Taxi-v4", typed).settings.exploration
     assert (exploration.epsilon_start, exploration.epsilon_end) == (1, end)
 
 

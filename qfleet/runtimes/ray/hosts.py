@@ -40,7 +40,7 @@ class Process:
             with self.log.open("ab") as file:
                 os.dup2(file.fileno(), 1)
                 os.dup2(file.fileno(), 2)
-            faulthandler.enable(2)
+            faulthandler.enable(2, c_stack=False)
 
 
 def _leave_sigterm_to_the_supervisor() -> None:
