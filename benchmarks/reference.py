@@ -59,7 +59,10 @@ class Work:
 
     def settings(self, algorithm: dict[str, Any]) -> dict[str, Any]:
         """The peers do not evaluate, and copy their target every few hundred updates."""
+        # Otherwise one chunk would pay for more learning than is timed, and no actor would run.
+        short = {"fleet.chunk_steps": 8} if self.samples_per_step > 8 else {}
         return {
+            **short,
             **NETWORKS[self.network][1],
             **algorithm,
             **NO_EVALUATION,
