@@ -24,11 +24,13 @@ PEERS = Path(__file__).parent / "peers"
 PEER_PYTHON = Path(".venv-peers/bin/python")
 BATCH_SIZE = 256
 
+# The default warm-up for vectors has room for only 8 environments, and the peers have 32.
+MANY_ENVS = {"fleet.envs_per_actor": 32, "replay.warmup": 8192}
 NETWORKS = {
     "nature": ("pong", {"network.torso": "nature"}),
     "small": ("pong", {"network.torso": "small"}),
-    "mlp128": ("CartPole-v1", {"network.mlp_units": 128}),
-    "mlp1024": ("CartPole-v1", {"network.mlp_units": 1024}),
+    "mlp128": ("CartPole-v1", {"network.mlp_units": 128, **MANY_ENVS}),
+    "mlp1024": ("CartPole-v1", {"network.mlp_units": 1024, **MANY_ENVS}),
 }
 PLAIN = {
     "network.dueling": False,

@@ -1,5 +1,5 @@
 """A linear layer's matrix product. On a CPU, PyTorch gives fp32 to MKL, which on AMD's processors
-has half of oneDNN's speed."""
+leaves AVX-512 unused, and so has half of oneDNN's speed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-_LEAST_ROWS, _LEAST_PRODUCTS = 8, 2**22  # below these, oneDNN's set-up costs more than it saves
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_LEAST_ROWS, _LEAST_PRODUCTS = 8, 2**23  # below these, oneDNN's set-up costs more than it saves
+_ONEDNN_PAYS = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def is_plainly_on_cpu(tensor: Tensor) -> bool:
@@ -21,7 +23,7 @@ def is_plainly_on_cpu(tensor: Tensor) -> bool:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
-    suits = _HAS_ONEDNN and inputs.dtype == torch.float32 and is_plainly_on_cpu(inputs)
+    suits = _ONEDNN_PAYS and inputs.dtype == torch.float32 and is_plainly_on_cpu(inputs)
     least_rows = max(_LEAST_ROWS, _LEAST_PRODUCTS // weight.numel())
     if not (suits and inputs.ndim == 2 and len(inputs) >= least_rows):
         return linear(inputs, weight, bias)

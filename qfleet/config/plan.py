@@ -8,7 +8,7 @@ from qfleet.config.choices import Choices
 from qfleet.config.hardware import Hardware
 from qfleet.config.instances import Instances
 from qfleet.config.placement import learners_node
-from qfleet.core.settings import Settings
+from qfleet.core.settings import NetworkSettings, Settings
 from qfleet.core.spaces import Spaces
 from qfleet.learner.frame_cache import can_cache
 from qfleet.learner.graphs import can_record
@@ -21,10 +21,12 @@ _SAMPLE_COST = {
     "smooth": 100,
     "small": 95,
     "grid": 25,
-    "mlp": 8,
+    "mlp": 6,
     "linear": 3,
 }
 _IMAGE_STEP_COST, _VECTOR_STEP_COST = 300, 30
+_WEIGHTS_PER_COST = 8192  # of an MLP's square layer, which comes on top
+_LEAST_SHARED_COST = 30  # below this an update is mostly Python, which threads do not speed up
 _GPU_SPEEDUP, _GPU_UPDATE_COST = 100, 500  # the second is the host's, for any batch
 _FETCH_COST = 200_000  # the work that one fetch should bring, beside a call's 2,000 or so
 
@@ -46,9 +48,7 @@ def plan(
     """Choices for whatever is not `given`. The torso and the device must be settled."""
     image, inline, traits = task.spaces.has("image"), settings.runtime == "inline", task.traits
     on_cpu = settings.learner.device == "cpu"
-    sample_cost: float = _SAMPLE_COST.get(
-        settings.network.torso, _SAMPLE_COST[default_torso(task.spaces)]
-    )
+    sample_cost = _sample_cost(settings.network, task.spaces)
     if not on_cpu:
         sample_cost = sample_cost / _GPU_SPEEDUP + _GPU_UPDATE_COST / settings.learner.batch_size
     learning = sample_cost * settings.replay.samples_per_insert
@@ -58,7 +58,7 @@ def plan(
     # Each side gets its share of the cores, and the limiter idles whichever has too much.
     learner_cores = 1
     on_one_node = learners_node(hardware.nodes).cores if hardware.nodes else hardware.cores
-    if on_cpu and image:
+    if on_cpu and (image or sample_cost >= _LEAST_SHARED_COST):
         share = 1.0 if inline or settings.is_offline else learning / (learning + acting)
         learner_cores = _clamp(round(hardware.cores * share), 1, min(on_one_node, _MOST_THREADS))
     actor_cores = hardware.cores - (0 if on_cpu else 2)
@@ -115,6 +115,11 @@ def plan(
 
 def default_torso(spaces: Spaces) -> str:
     return "smooth" if spaces.has("image") else "grid" if spaces.has("grid") else "mlp"
+
+
+def _sample_cost(network: NetworkSettings, spaces: Spaces) -> float:
+    torso = network.torso if network.torso in _SAMPLE_COST else default_torso(spaces)
+    return _SAMPLE_COST[torso] + (torso == "mlp") * network.mlp_units**2 / _WEIGHTS_PER_COST
 
 
 def _envs_per_actor(settings: Settings, task: Task, actors: int, room: int) -> int:

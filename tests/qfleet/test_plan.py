@@ -21,9 +21,14 @@ def test_images_use_every_core_and_no_more(cores):
     assert settings.fleet.actors + settings.learner.threads == cores
 
 
-def test_a_learner_that_has_most_of_the_work_gets_every_core():
-    heavy = {"network.torso": "nature", "replay.samples_per_insert": 8}
-    settings = planned(2, "pong", heavy | {"learner.device": "cpu"})
+@pytest.mark.parametrize(
+    ("target", "network"),
+    [("pong", {"network.torso": "nature"}), ("CartPole-v1", {"network.mlp_units": 1024})],
+)
+def test_a_learner_that_has_most_of_the_work_gets_every_core(target, network):
+    settings = planned(
+        2, target, network | {"replay.samples_per_insert": 8, "learner.device": "cpu"}
+    )
     assert (settings.learner.slices, settings.learner.threads, settings.fleet.actors) == (2, 1, 1)
 
 
