@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import acting, commands, memory, shard, solving
 from benchmarks.reference import Race, Result, Work, print_table
 from benchmarks.steady import NO_EVALUATION, steady_rates
+from qfleet.learner.devices import has_fast_bf16
 from qfleet.plots import new_figure, save_figure
 
 WORKS = [
@@ -41,7 +42,8 @@ def draw(results: list[Result], file: Path) -> None:
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_xticks(range(len(WORKS)), [str(work).replace(", ", "\n") for work in WORKS])
     axes.set_ylabel("qfleet's steps a second, over the peer's")
-    axes.set_title("The peers compute in fp32. On Pong, qfleet uses bf16 if it can.", fontsize=9)
+    own = "uses bf16 on Pong" if has_fast_bf16("cpu") else "does too: this processor has no bf16"
+    axes.set_title(f"The peers compute in fp32, and qfleet {own}.", fontsize=9)
     axes.legend(frameon=False)
     save_figure(figure, file)
 
