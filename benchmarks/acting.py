@@ -1,7 +1,9 @@
 """`policy.act` on one observation, beside Stable-Baselines3's `predict` with the same network."""
 
+import copy
 import statistics
 import tempfile
+from functools import partial
 
 import gymnasium
 import torch
@@ -64,12 +66,12 @@ def main() -> None:
             observation = env.step(0)[0]
         sizes = [sum(map(torch.numel, n.parameters())) for n in (policy.network, model.q_net)]
         assert sizes[0] == sizes[1]
-        sides = (
-            lambda policy=policy, seen=observation: policy.act(seen),
-            lambda model=model, seen=observation: model.predict(seen, deterministic=True),
-        )
         for threads in sorted({1, Hardware.detect().cores}):
             torch.set_num_threads(threads)
+            sides = (  # a copy lays its kernels out anew, for this many threads
+                partial(copy.copy(policy).act, observation),
+                partial(model.predict, observation, deterministic=True),
+            )
             rounds = [[seconds_each(s, 1, ROUND_SECONDS) for s in sides] for _ in range(ROUNDS)]
             ours, theirs = (statistics.median(each) * 1e6 for each in zip(*rounds, strict=True))
             print(
