@@ -121,11 +121,14 @@ def test_a_busy_picture_or_a_background_between_two_bytes_is_taken_whole(
     assert isinstance(encoded, Foreground) == is_sparse
 
 
-def test_a_large_product_and_its_gradients_are_a_linear_layers():
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs PyTorch with oneDNN")
+def test_a_large_product_and_its_gradients_are_a_linear_layers(monkeypatch):
+    monkeypatch.setattr("qfleet.core.products._ONEDNN_PAYS", True)
     torch.manual_seed(0)
-    given = [torch.randn(shape, requires_grad=True) for shape in ((70, 300), (250, 300), (250,))]
+    given = [torch.randn(shape, requires_grad=True) for shape in ((70, 300), (500, 300), (500,))]
     got, expected = (
         [outputs := layer(*given), *torch.autograd.grad(outputs.square().sum(), given)]
         for layer in (product, torch.nn.functional.linear)
     )
+    assert got[0].grad_fn.name() != expected[0].grad_fn.name()
     assert_near(got, expected, 1e-5)
