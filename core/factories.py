@@ -8,6 +8,7 @@ import re
 import sys
 import traceback
 import uuid
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -99,9 +100,14 @@ def takes(factory: Factory, argument: str) -> bool:
     if argument in getattr(factory, "keywords", ()):  # a partial has settled it
         return False
     try:
-        return argument in inspect.signature(factory).parameters
+        return argument in signature(factory).parameters
     except TypeError, ValueError:  # some built-in callables have no signature
         return False
+
+
+def signature(factory: Factory) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(factory, annotation_format=Format.STRING)
 
 
 def import_module(where: str) -> ModuleType:

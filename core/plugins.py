@@ -38,7 +38,7 @@ def plug_in(
 
 def _binds(function: Callable[..., Any], keywords: Mapping[str, Any]) -> bool:
     try:
-        inspect.signature(function).bind(**keywords)
+        factories.signature(function).bind(**keywords)
     except TypeError:
         return False
     return True

@@ -1,9 +1,14 @@
 """Users' own losses and rules, right and wrong."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 
 from qfleet.plugins import squared, taken
+
+if TYPE_CHECKING:
+    from qfleet.plugins import Batch
 
 
 class Baseline(torch.nn.Module):
@@ -34,6 +39,10 @@ def normalised(batch, online, target):
 
 def made(power):
     return lambda batch, online, target: (_error(batch, online) ** power, batch.reward)
+
+
+def annotated(batch: Batch, online, target, settings):
+    return squared(batch, online, target, settings)
 
 
 def too_few_arguments(batch):

@@ -68,6 +68,7 @@ def test_a_combination_that_makes_no_sense_is_refused_with_the_reason(choices, w
     [
         ({"loss": f"{ROOT}/examples/custom_loss.py:dqn_reg"}, 2),
         ({"loss": "tests.plugins:made", "kwargs": {"power": 2}}, 2),
+        ({"loss": "tests.plugins:annotated"}, 2),
         ({"loss": "tests.plugins:normalised"}, 1),
         ({"loss": "tests.plugins:Baseline"}, 1),
         ({"loss": "tests.plugins:KeepsArrays"}, 1),
