@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qfleet.core import inference
+from qfleet.core import inference, scratch
 from qfleet.core.policy import Policy
 from qfleet.core.spaces import Array
 from qfleet.learner.graphs import RECORDING
@@ -48,7 +48,7 @@ class InferenceServer:
         self._thread.shutdown()
 
     def _listen(self) -> socket.socket:
-        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch.claim(self._directory)
         (address := inference.address(self._directory)).unlink(missing_ok=True)  # an earlier one's
         return socket.create_server(os.fspath(address), family=socket.AF_UNIX, backlog=_MOST_ACTORS)
 

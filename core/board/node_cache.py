@@ -4,6 +4,7 @@ import fcntl
 import struct
 from pathlib import Path
 
+from qfleet.core import scratch
 from qfleet.core.board import Board
 
 _HEADER = struct.Struct("qq")  # the version, and the updates behind it
@@ -13,7 +14,7 @@ class NodeCache:
     """One file holds the newest version that any actor on this machine has fetched."""
 
     def __init__(self, board: Board, directory: Path) -> None:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch.claim(directory)
         self._board = board
         self._file = directory / "weights"
         self.version = self.updates = 0  # of the weights last returned

@@ -1,8 +1,12 @@
+import os
 import threading
+
+import pytest
 
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import Weights
 from qfleet.core.board.node_cache import NodeCache
+from qfleet.core.errors import RunFailedError
 
 
 class CountingBoard(EmbeddedBoard):
@@ -44,3 +48,9 @@ def test_an_actor_does_not_wait_for_a_neighbours_fetch(tmp_path):
     board.may_answer.set()
     thread.join()
     assert (other.poll(1), board.fetches) == (b"v1", 1)
+
+
+def test_weights_are_not_read_from_another_users_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    with pytest.raises(RunFailedError, match="belongs to another user"):
+        NodeCache(EmbeddedBoard(), tmp_path)
