@@ -14,6 +14,7 @@ from qfleet.core.spaces import Actions, Part, Spaces
 
 _STICKY_ACTIONS = 0.25  # Machado et al. 2018
 _STACK = 4
+_CONTROLS = ("UP", "DOWN", "LEFT", "RIGHT", "FIRE")  # that ALE's names for actions are made of
 # ALE ships these ROMs for several players only, and ends the process when one is loaded.
 _MULTIPLAYER_ONLY = {"combat", "joust", "maze_craze", "warlords"}
 
@@ -65,11 +66,13 @@ class AtariTask:
             settings.life_ends_return is not False,
             **kwargs.model_dump(),
         )
-        actions = Actions((len(Console(rules, 0).actions),))
+        names = [action.name for action in Console(rules, 0).actions]
+        controls = tuple(tuple(each in name for each in _CONTROLS) for name in names)
         frame = Part((84, 84), "uint8", layout="hw")
-        spaces = Spaces((frame,), actions, settings.frame_stack or _STACK)
+        spaces = Spaces((frame,), Actions((len(names),)), settings.frame_stack or _STACK)
         most_steps = rules.max_num_frames_per_episode // FRAME_SKIP
-        return cls(game, spaces, Traits(max_episode_steps=most_steps, renders=True), rules)
+        traits = Traits(max_episode_steps=most_steps, renders=True, controls=controls)
+        return cls(game, spaces, traits, rules)
 
     def open(self, indexes: range, patience_seconds: float = math.inf) -> Consoles:
         return Consoles(self.rules, self.spaces)

@@ -50,6 +50,7 @@ class Traits:
     max_episode_steps: int | None = None
     indexed: bool = False  # its factory takes an `index`
     renders: bool = False  # to an array
+    controls: tuple[tuple[bool, ...], ...] = ()  # which of them each action presses, if known
     cpu_seconds: float = 0  # of a step; 0 where that is small beside the rest of the work
     waiting_seconds: float = 0  # likewise
     frame_bytes: int = 0  # as replay would hold it; 0 where that is not known

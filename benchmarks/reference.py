@@ -69,6 +69,7 @@ class Work:
             **algorithm,
             **NO_EVALUATION,
             "algorithm.action_gap": 0,
+            "network.shared_advantages": False,
             "learner.device": "cpu",
             "learner.batch_size": BATCH_SIZE,
             "learner.target_tau": 1,

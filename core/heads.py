@@ -1,6 +1,7 @@
 """Heads: from a torso's features to each action's value, or to the distribution of its return."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from qfleet.core.settings import NetworkSettings
 _COSINES = 64  # that IQN describes a level by
 _ACTING_LEVELS = 32  # evenly spaced, so that a policy is not random
 _UNLIKELY = 10  # in logits
+_OWN_GAIN, _SHARED_GAIN = 0.3, 0.9
 
 
 class Prediction(NamedTuple):
@@ -27,6 +29,8 @@ class Prediction(NamedTuple):
 class Head(nn.Module):
     """Q from features. Dueling: Q = V + A − mean A (Wang et al. 2016)."""
 
+    sharing: Tensor | None  # [actions, actions]
+
     def __init__(self, features: int, actions: int, settings: NetworkSettings, k: int = 1) -> None:
         super().__init__()
         self._dueling, self._rescales = settings.dueling, settings.value_rescaling
@@ -35,6 +39,17 @@ class Head(nn.Module):
         with torch.no_grad():  # so that the first targets are rewards, not noise
             self.linear.weight.mul_(0.1)
             self.linear.bias.zero_()
+        self.register_buffer("sharing", torch.eye(actions) if settings.shared_advantages else None)
+
+    def share(self, controls: Sequence[Sequence[bool]]) -> None:
+        """Given which controls each action presses, favour advantages that are a sum over them.
+
+        What is learned of LEFT then goes mostly to LEFTFIRE too. Any values can still be reached.
+        """
+        if self.sharing is not None and controls:
+            pressed = torch.tensor([[True, *row] for row in controls], dtype=torch.float64)
+            onto_sums = pressed @ pressed.pinverse()
+            self.sharing.copy_(_OWN_GAIN * torch.eye(len(pressed)) + _SHARED_GAIN * onto_sums)
 
     def forward(self, features: Tensor) -> Tensor:
         return self._unsquashed(self._combined(self.linear(features)))
@@ -46,9 +61,14 @@ class Head(nn.Module):
     def _combined(self, outputs: Tensor) -> Tensor:
         """Along axis 1, from the value and the advantages to the actions."""
         if not self._dueling:
-            return outputs
-        value, advantage = outputs[:, :1], outputs[:, 1:]
+            return self._shared(outputs)
+        value, advantage = outputs[:, :1], self._shared(outputs[:, 1:])
         return value + advantage - advantage.mean(dim=1, keepdim=True)
+
+    def _shared(self, by_action: Tensor) -> Tensor:
+        if self.sharing is None:
+            return by_action
+        return (by_action.transpose(1, -1) @ self.sharing).transpose(1, -1)
 
     def _unsquashed(self, outputs: Tensor) -> Tensor:
         return unsquash(outputs) if self._rescales else outputs

@@ -15,7 +15,7 @@ from qfleet.core.policy import Policy
 from qfleet.core.settings import EnvSettings, EvalSettings, NetworkSettings
 from qfleet.core.spaces import Spaces
 
-FORMAT = 2
+FORMAT = 3
 _CARD_KEY = "qfleet"
 
 

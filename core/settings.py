@@ -46,6 +46,7 @@ class NetworkSettings(Section):
     ] = "auto"
     kwargs: dict[str, Any] = {}  # for a factory
     dueling: bool = True
+    shared_advantages: bool = False  # between actions that have a control in common
     head: Annotated[Literal["scalar", "c51", "qr", "iqn"], AnyCase] = "scalar"
     atoms: Annotated[Count, Field(ge=2, le=1024)] | None = (
         None  # or quantiles; unset: the head's usual

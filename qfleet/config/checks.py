@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from qfleet.actors.environments import Task
 from qfleet.config.hardware import Hardware
 from qfleet.config.instances import Instances
 from qfleet.core.errors import BadInputError, RunFailedError
@@ -136,8 +137,13 @@ def _senseless(settings: Settings) -> Iterator[str]:
         )
 
 
-def check_network(settings: Settings, spaces: Spaces) -> None:
-    network = settings.network
+def check_network(settings: Settings, task: Task) -> None:
+    network, spaces = settings.network, task.spaces
+    if network.shared_advantages and not (task.traits.controls or settings.learner.warm_start):
+        raise BadInputError(
+            "network.shared_advantages needs to know which controls an action presses, and only "
+            "Atari games say.\nSet it to false."
+        )
     kind = picture_kind(network)
     if kind and not (spaces.has(kind) or spaces.has("image")):
         wanted = "images of 36×36" if kind == "image" else "grids of 5×5"

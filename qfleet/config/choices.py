@@ -15,9 +15,10 @@ from qfleet.core.settings import Settings
 
 type Choices = dict[str, Any]  # "learner.batch_size": 64
 
-FORMAT = 3  # of config.toml
+FORMAT = 4  # of config.toml
 # What each earlier format had no setting for.
-_OF_FORMAT_2: Choices = {"algorithm.action_gap": 0}
+_OF_FORMAT_3: Choices = {"network.shared_advantages": False}
+_OF_FORMAT_2 = _OF_FORMAT_3 | {"algorithm.action_gap": 0}
 _OF_FORMAT_1 = _OF_FORMAT_2 | {
     "algorithm.loss": "huber",
     "exploration.longest_repeat_steps": 1,
@@ -92,11 +93,11 @@ def read_toml(path: Path) -> Choices:
 
 def up_to_date(stored: Choices, where: str) -> Choices:
     """Without its `format`, and meaning what it meant when it was written."""
-    if (version := stored.pop("format", FORMAT)) not in (1, 2, FORMAT):
+    if (version := stored.pop("format", FORMAT)) not in (1, 2, 3, FORMAT):
         raise BadInputError(
             f"{where} has format {version!r}, and this qfleet reads up to {FORMAT}."
         )
-    return {1: _OF_FORMAT_1, 2: _OF_FORMAT_2}.get(version, {}) | stored
+    return {1: _OF_FORMAT_1, 2: _OF_FORMAT_2, 3: _OF_FORMAT_3}.get(version, {}) | stored
 
 
 def read_assignments(assignments: list[str]) -> Choices:

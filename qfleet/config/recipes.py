@@ -46,7 +46,7 @@ _IMAGES: Choices = {
     "algorithm.stop_at_exploration": False,
     "exploration.decay_steps": 50_000,
     "exploration.epsilon_end": 0.01,
-    "exploration.longest_repeat_steps": 8,
+    "exploration.longest_repeat_steps": 16,
     "learner.learning_rate": 7e-4,
     "learner.learning_rate_end_share": 0.2,
     "learner.learning_rate_decay_updates": 16_000,
@@ -143,6 +143,8 @@ def _of_the_algorithm(task: Task, asked: Settings) -> Choices:
         choices["algorithm.double"] = False
     elif isinstance(task, AtariTask) and asked.algorithm.loss in ("auto", *OF_HEAD["scalar"]):
         choices["algorithm.action_gap"] = _ACTION_GAP * (asked.network.head == "scalar")
+    if task.traits.controls and asked.network.head == "scalar" and asked.network.dueling:
+        choices["network.shared_advantages"] = True
     if asked.network.head in ("qr", "iqn") and not isinstance(task, AtariTask):
         choices["algorithm.huber_delta"] = _QUANTILE_DELTA
     return choices

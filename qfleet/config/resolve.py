@@ -80,7 +80,7 @@ def resolve(
     given |= settled
     unplanned = validate(defaults | given)
     check_algorithm(unplanned)
-    check_network(unplanned, task.spaces)
+    check_network(unplanned, task)
     planned = plan(unplanned, given, task, hardware, may_slice=_try_plugins(unplanned, task))
     settings = validate(defaults | planned | given)
     check_settings(settings, task.spaces, hardware)

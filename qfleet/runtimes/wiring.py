@@ -130,6 +130,7 @@ class Wiring:
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)
         online = QNetwork(spaces, settings.network).tuned()
+        online.head.share(self.job.task.traits.controls)
         if self.job.first_weights:
             online.load_weights(self.job.first_weights)
         online = (online.float() if device.type == "mps" else online).to(device)  # it has no fp64

@@ -8,6 +8,7 @@ import pytest
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.wrappers import AtariPreprocessing
 
+import qfleet
 from qfleet.actors.tasks import find_task
 from qfleet.core.settings import EnvSettings
 
@@ -112,3 +113,14 @@ def test_an_episode_that_is_cut_short_ends_on_its_true_last_screen():
     *_, (_, _, going_on) = play("pong", 50, **same)
     assert (cut.ended[0], going_on.ended[0]) == (True, False)
     assert np.array_equal(cut.successor, going_on.successor)
+
+
+def test_a_trained_policy_keeps_which_actions_share_a_control():
+    settings = {"runtime": "inline", "replay.warmup": 200, "eval.max_episode_steps": 1}
+    run = qfleet.train("pong", updates=1, settings=settings, monitor="off", quiet=True)
+    # NOOP, FIRE, RIGHT, LEFT, RIGHTFIRE and LEFTFIRE are a table of 3 by 2. Its nearest sum is a
+    # row's mean, plus a column's, less the whole one's.
+    stick, fire = np.array([0, 0, 1, 2, 1, 2]), np.array([0, 1, 0, 0, 1, 1])
+    onto_sums = np.equal.outer(stick, stick) / 2 + np.equal.outer(fire, fire) / 3 - 1 / 6
+    sharing = qfleet.load(run.directory).network.head.sharing
+    np.testing.assert_allclose(sharing, 0.3 * np.eye(6) + 0.9 * onto_sums, atol=1e-6)

@@ -17,6 +17,17 @@ def test_the_dueling_head_adds_centred_advantages_to_the_value():
     assert head(torch.tensor([[10.0, 1.0, 2.0, 6.0]])).tolist() == [[8.0, 9.0, 13.0]]
 
 
+@pytest.mark.parametrize("kind", ["scalar", "qr"])
+def test_an_advantage_spreads_to_the_actions_that_press_the_same_control(kind):
+    atoms = None if kind == "scalar" else 2
+    head = build_head(1, 4, NetworkSettings(head=kind, atoms=atoms, shared_advantages=True))
+    head.share([(False, False), (False, True), (True, False), (True, True)])
+    head.linear.bias.data.view(5, -1)[4] = 4
+    # The sum over controls that is nearest to (0, 0, 0, 4) is (−1, 1, 1, 3). Both have a mean of 1.
+    wanted = 0.3 * torch.tensor([-1, -1, -1, 3]) + 0.9 * torch.tensor([-2, 0, 0, 2])
+    torch.testing.assert_close(head(torch.zeros(1, 1))[0], wanted)
+
+
 @pytest.mark.parametrize("rescales", [False, True])
 @pytest.mark.parametrize("kind", ["scalar", "c51", "qr", "iqn"])
 def test_a_q_value_is_the_mean_of_its_distribution(kind, rescales):

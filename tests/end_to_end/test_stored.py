@@ -50,7 +50,10 @@ def test_a_stored_checkpoint_resumes_with_its_replay_and_its_weights(run):
     np.testing.assert_allclose(after, before, atol=0.02)
 
 
-@pytest.mark.parametrize(("version", "gap"), [(1, 0), (2, 0), (3, 0.7)])
-def test_a_game_stored_before_there_was_an_action_gap_trains_with_none(tmp_path, version, gap):
+@pytest.mark.parametrize(
+    ("version", "gap", "shares"), [(1, 0, False), (2, 0, False), (3, 0.7, False), (4, 0.7, True)]
+)
+def test_a_game_stored_before_a_setting_existed_trains_without_it(tmp_path, version, gap, shares):
     (tmp_path / "config.toml").write_text(f'format = {version}\n[env]\nid = "pong"\n')
-    assert resolve("config.toml", {}).settings.algorithm.action_gap == gap
+    settings = resolve("config.toml", {}).settings
+    assert (settings.algorithm.action_gap, settings.network.shared_advantages) == (gap, shares)

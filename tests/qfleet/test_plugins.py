@@ -44,6 +44,7 @@ def test_a_wrong_plug_in_is_caught_on_a_tiny_batch_with_the_form_shown(key, name
         ({"algorithm.munchausen": True, "algorithm.double": True}, "none to choose"),
         ({"network.head": "qr", "network.v_min": 0, "network.v_max": 1}, "no support"),
         ({"network.head": "c51", "network.v_min": 1, "network.v_max": 1}, "a higher"),
+        ({"network.shared_advantages": True}, "only Atari games say"),
         ({"network.atoms": 51}, "for a distribution"),
         ({"algorithm.kwargs.pull": 1}, "squared is built in"),
         ({"learner.optimizer": "sgd", "learner.kwargs.betas": [0, 0]}, "sgd refuses"),
