@@ -26,6 +26,7 @@ _OF_FORMAT_1 = _OF_FORMAT_2 | {
     "env.threads": False,
     "env.check_bounds": False,
 }
+_OF_FORMAT = {1: _OF_FORMAT_1, 2: _OF_FORMAT_2, 3: _OF_FORMAT_3, FORMAT: {}}
 _MOST_BYTES = 2**20
 _MOST_DEPTH = 16
 _KWARGS = re.compile(r"(\w+\.kwargs)\.(.*)", re.IGNORECASE | re.DOTALL)  # for a user's own code
@@ -93,11 +94,11 @@ def read_toml(path: Path) -> Choices:
 
 def up_to_date(stored: Choices, where: str) -> Choices:
     """Without its `format`, and meaning what it meant when it was written."""
-    if (version := stored.pop("format", FORMAT)) not in (1, 2, 3, FORMAT):
+    if (version := stored.pop("format", FORMAT)) not in list(_OF_FORMAT):  # it may be unhashable
         raise BadInputError(
             f"{where} has format {version!r}, and this qfleet reads up to {FORMAT}."
         )
-    return {1: _OF_FORMAT_1, 2: _OF_FORMAT_2, 3: _OF_FORMAT_3}.get(version, {}) | stored
+    return _OF_FORMAT[version] | stored
 
 
 def read_assignments(assignments: list[str]) -> Choices:
