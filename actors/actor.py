@@ -84,7 +84,7 @@ class Actor:
         self._unsent: Chunk | None = None
         self._fleet_steps = 0  # exact at a check-in, and an estimate until the next
         self._figures: dict[str, float] = {}
-        self._metrics: Mapping[str, float] = {"epsilon": 1.0}  # the rule's latest
+        self._metrics: Mapping[str, float] = {}  # the rule's latest
         self._in_chunk = self._has_acted = False
 
     def step(self) -> Activity:
@@ -172,6 +172,7 @@ class Actor:
                 self._situation(indifferent(spaces, self._observation)), 1
             )
             choices["exploratory"], choices["value"] = True, np.nan
+            self._metrics = {"epsilon": 1.0}
             return choices
         q = (self._shared or self._policy).q_values_packed(self._observation)
         q.flags.writeable, self._has_acted = False, True

@@ -64,6 +64,23 @@ def test_an_actor_takes_up_each_version_of_the_weights(tmp_path):
             assert set(stored(bench)[0].action) == {favourite}
 
 
+def test_an_actor_reports_only_an_epsilon_that_it_has_played_with(tmp_path):
+    steady = {"exploration.epsilon_start": 0.25, "exploration.epsilon_end": 0.25}
+    with Bench(tmp_path, "CartPole-v1", SMALL | steady) as bench:
+
+        def epsilon_once_idle(actor):
+            step_until_idle(actor)
+            return bench.reports()["actor 0"].figures.get("epsilon")
+
+        assert epsilon_once_idle(bench.role("actor")) == 1  # the warm-up
+        late = bench.role("actor", counts=bench.reports()["actor 0"].counts)
+        assert epsilon_once_idle(late) is None
+        network = QNetwork(bench.job.task.spaces, bench.job.settings.network)
+        bench.board.publish_weights(Weights(1, 0, 0, False, network.dump_weights()))
+        bench.board.check_in(Report("learner", 0, counts=Counts(updates=64)))
+        assert epsilon_once_idle(late) == 0.25
+
+
 def test_actors_and_neighbouring_seeds_share_no_episodes(tmp_path):
     starts = []
     for seed in (0, 1):
