@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks import score
-from benchmarks.steady import NO_EVALUATION, steady_rates
+from benchmarks.steady import steady_rates
 
 PARTS = ["learner.frame_cache", "learner.cuda_graph", "fleet.shared_inference"]
 WORKS = {
@@ -18,7 +18,7 @@ def main(seconds: float = 15, device: str = "cuda") -> None:
     print(f"{'Pong, the Nature network':64}{'steps/s':>10}{'samples/s':>11}")
     for name, work in WORKS.items():
         for without in (None, *PARTS):
-            settings = tuned | work | NO_EVALUATION | ({without: False} if without else {})
+            settings = tuned | work | ({without: False} if without else {})
             steps, samples = steady_rates("pong", settings, seconds)
             label = name + (f", without {without}" if without else "")
             print(f"{label:64}{steps:10,.0f}{samples:11,.0f}", flush=True)

@@ -2,7 +2,7 @@
 
 The reference work is Pong, the Nature network, batch 256 and 8 samples per agent step, in the
 steady state. Against each peer qfleet runs that peer's own algorithm. Each peer is tried with
-several of its settings, and its best counts.
+several of its settings, and its best counts. Only qfleet evaluates, as it does by default.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.ceiling import ceiling
-from benchmarks.steady import NO_EVALUATION, Rates, steady_rates
+from benchmarks.steady import Rates, steady_rates
 from qfleet.config.resolve import resolve
 from qfleet.runtimes.ray.local import dead_end_proxy
 
@@ -60,14 +60,13 @@ class Work:
         return f"{NETWORKS[self.network][0]}, {self.network}, {self.samples_per_step} a step"
 
     def settings(self, algorithm: dict[str, Any]) -> dict[str, Any]:
-        """The peers do not evaluate, and copy their target every few hundred updates."""
+        """The peers copy their target every few hundred updates."""
         # Otherwise one chunk would pay for more learning than is timed, and no actor would run.
         short = {"fleet.chunk_steps": 8} if self.samples_per_step > 8 else {}
         return {
             **short,
             **NETWORKS[self.network][1],
             **algorithm,
-            **NO_EVALUATION,
             "algorithm.action_gap": 0,
             "network.shared_advantages": False,
             "learner.device": "cpu",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import acting, commands, memory, shard, solving
 from benchmarks.reference import Race, Result, Work, print_table
-from benchmarks.steady import NO_EVALUATION, steady_rates
+from benchmarks.steady import steady_rates
 from qfleet.learner.devices import has_fast_bf16
 from qfleet.plots import new_figure, save_figure
 
@@ -50,7 +50,7 @@ def draw(results: list[Result], file: Path) -> None:
 
 def variations(seconds: float) -> None:
     for name, settings in VARIATIONS.items():
-        steps, _ = steady_rates("pong", settings | NO_EVALUATION, seconds)
+        steps, _ = steady_rates("pong", settings, seconds, evaluated=False)
         print(f"Pong with {name:20}{steps:8,.0f} steps/s", flush=True)
 
 
