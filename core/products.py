@@ -1,5 +1,5 @@
 """A linear layer's matrix product. On a CPU, PyTorch gives fp32 to MKL, which on AMD's processors
-leaves AVX-512 unused, and so has half of oneDNN's speed."""
+leaves AVX-512 unused, and so has half of oneDNN's speed. On Intel's, MKL is the quicker."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,9 @@ from torch.nn.functional import linear
 
 _LEAST_ROWS, _LEAST_PRODUCTS = 8, 2**23  # below these, oneDNN's set-up costs more than it saves
 _ONEDNN_PAYS = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
 )
 
 
