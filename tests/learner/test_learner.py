@@ -160,7 +160,10 @@ def test_slices_and_rounding_follow_a_plain_training_loop(tmp_path, slices, prec
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_learner_made_from_a_state_makes_the_updates_that_the_first_would_have(tmp_path, device):
+def test_a_learner_made_from_a_state_makes_the_updates_that_the_first_would_have(
+    tmp_path, monkeypatch, device
+):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)  # or its sums vary in order
     falling = {"learner.learning_rate_end_share": 0.1, "learner.learning_rate_decay_updates": 9}
     settings = SMALL | falling | {"env.kwargs.shape": [4, 40, 40], "learner.target_tau": 0.1}
     settings |= {"learner.device": device, "learner.frame_cache": False}  # the two share samples
