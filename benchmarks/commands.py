@@ -53,7 +53,7 @@ def of_a_run(target: str, run: Path) -> None:
             "resume, to a new update",
             seconds_of(until, lambda: followed.summary["updates"] > before),
         )
-        process.terminate()
+        qfleet("stop", run)  # `report` needs the last evaluation, which a signal may cut short
         process.wait()
     show("eval, 30 episodes", seconds_of(qfleet, "eval", run))
     show("status", seconds_of(qfleet, "status", run, times=3))
