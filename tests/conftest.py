@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from tests.machine import ROOT, need_program
 from tests.redis_server import RedisServer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job ignores it
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

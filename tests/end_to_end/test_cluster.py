@@ -43,7 +43,8 @@ def test_cartpole_is_solved_on_three_nodes_beside_another_run_though_a_node_is_k
     ]
     with head.start(*train, *options, "--time=7m", stdout=subprocess.PIPE, text=True) as process:
         try:
-            wait_until(lambda: summary().get("checkpoint_env_steps"))
+            wait_until(lambda: summary().get("state") == "running")  # with every role in it
+            wait_until(lambda: summary()["checkpoint_env_steps"])
             roles = summary()["roles"]
             assert {each["host"] for each in roles} == set(NODES)
             assert not any(
