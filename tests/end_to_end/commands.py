@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from qfleet.runtimes.ray.undertaker import is_alive
+from qfleet.runtimes.ray.processes import is_alive
 from tests.machine import wait_until
 
 QFLEET = [sys.executable, "-m", "qfleet"]

@@ -1,11 +1,15 @@
 """Simulators that wait, that need a licence, or that print without end."""
 
 import gc
+import os
+import subprocess
 import time
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
+import torch
 
 import qfleet
 from qfleet.config.choices import flatten
@@ -56,6 +60,24 @@ def test_each_instance_has_an_index_of_its_own_below_the_cap(tmp_path, seats, ac
     assert qfleet.evaluate(run, episodes=3).returns == [5] * 3
     assert sorted(int(file.stem) for file in tmp_path.glob("*.had")) == list(range(seats))
     assert list(tmp_path.glob("*.seat")) == []
+
+
+def test_each_role_draws_its_own_numbers_sees_how_its_programs_end_and_may_use_cuda(tmp_path):
+    """Roles are forks of a process that has loaded NumPy and PyTorch, and ignores SIGCHLD."""
+
+    def make():
+        assert not torch.cuda._is_in_bad_fork()  # which PyTorch tells even with no GPU
+        status = subprocess.call(["sh", "-c", "exit 3"])
+        with (tmp_path / f"{os.getpid()}.seen").open("a") as file:
+            print(status, np.random.random(), file=file)  # noqa: NPY002
+        return Endless()
+
+    qfleet.train(make, steps=100, actors=2, settings={"env.max_episode_steps": 5})
+    statuses, draws = zip(
+        *(np.loadtxt(f, max_rows=1) for f in tmp_path.glob("*.seen")), strict=True
+    )
+    assert (set(statuses), len(set(draws))) == ({3}, len(draws))
+    assert len(draws) >= 3
 
 
 def test_a_fleet_that_would_pass_the_cap_is_refused():

@@ -52,10 +52,14 @@ def test_each_kind_of_role_is_replaced_after_a_kill_and_comes_back_with_its_stat
     assert lines("evaluations.jsonl")[-1]["updates"] == summary()["updates"]
 
 
-def test_a_worker_or_a_server_that_is_frozen_is_replaced():
+def test_a_worker_or_a_server_that_is_frozen_is_replaced_and_the_nursery_can_be_lost():
     with learning("--set=fleet.silence_seconds=12"):
         for name in ("learner", "shard"):
             replaced(name, signal.SIGSTOP)
+        nursery = psutil.Process(role("actor")["pid"]).parent()
+        assert "qfleet.runtimes.ray.nursery" in nursery.cmdline()
+        nursery.kill()
+        replaced("shard", signal.SIGKILL)
     log = Path("run/logs/run.log").read_text()
     assert "learner 0 has been silent" in log
     assert "shard 0 has not answered" in log

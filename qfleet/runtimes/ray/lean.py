@@ -30,7 +30,7 @@ _IDLE_AGENTS = (
 
 
 @contextmanager
-def lean_node() -> Iterator[None]:
+def lean_node(nursery: Path) -> Iterator[None]:
     kill, start = Node.kill_all_processes, services.start_ray_process
 
     def kill_at_once(node: Node, **options: Any) -> None:
@@ -39,7 +39,7 @@ def lean_node() -> Iterator[None]:
 
     def start_lean(command: list[str], process_type: str, **options: Any) -> Any:
         if process_type == "raylet":
-            command = [*map(_with_own_launcher, command), *_IDLE_AGENTS]
+            command = [*(_with_own_launcher(each, nursery) for each in command), *_IDLE_AGENTS]
         return start(command, process_type, **options)
 
     nothing: dict[str, Any] = dict.fromkeys(_IDLE_DAEMONS, lambda *_, **__: None)
@@ -50,7 +50,8 @@ def lean_node() -> Iterator[None]:
         yield
 
 
-def _with_own_launcher(argument: str) -> str:
+def _with_own_launcher(argument: str, nursery: Path) -> str:
     """Python's own flags stand between Ray's two scripts."""
     first, second = (list2cmdline([_RAYS_SCRIPTS / f"{n}_worker.py"]) for n in ("setup", "default"))
-    return argument.replace(first, "-P").replace(second, list2cmdline([launcher.__file__]))
+    own = list2cmdline([launcher.__file__, nursery])
+    return argument.replace(first, "-P").replace(second, own)

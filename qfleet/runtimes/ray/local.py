@@ -4,22 +4,18 @@ import logging
 import os
 import signal
 import socket
-import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import psutil
 import ray
 from ray._private import ray_constants
 
 from qfleet.core.environ import environment_kept, set_environment
-from qfleet.core.errors import RunFailedError
-from qfleet.runtimes.ray import undertaker
+from qfleet.runtimes.ray import nursery
 from qfleet.runtimes.ray.lean import AGENT_VARIABLES, lean_node
 
 # Workers inherit these from Ray's daemons, so each must be given the user's own values back.
@@ -65,7 +61,12 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
 @contextmanager
 def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None]:
     store_bytes = max(min(memory_bytes // _MEMORY_PER_STORE, _MOST_STORE_BYTES), _LEAST_STORE_BYTES)
-    with lean_node(), driver_thread(local=True) as thread, socket.socket() as unused:
+    with (
+        lean_node(nursery.address(scratch)),
+        driver_thread(local=True) as thread,
+        socket.socket() as unused,
+        nursery.running(scratch),
+    ):
         with environment_kept():
             set_environment(dead_end_proxy(unused))
             thread.submit(
@@ -83,8 +84,10 @@ def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None
                 name: value for name, value in os.environ.items() if name.startswith("RAY_")
             }
         os.environ.update(set_by_ray)
-        with _leaving_nothing(scratch):
+        try:
             yield
+        finally:
+            ray.shutdown()  # while there is a nursery, or Ray would start workers without it
 
 
 def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
@@ -95,28 +98,3 @@ def dead_end_proxy(unused: socket.socket) -> dict[str, str | None]:
     unused.bind(("127.0.0.1", 0))
     proxy = f"http://127.0.0.1:{unused.getsockname()[1]}"
     return dict(zip(PROXY_VARIABLES, (proxy, proxy, None, None), strict=True))
-
-
-@contextmanager
-def _leaving_nothing(scratch: Path) -> Iterator[None]:
-    """`ray.shutdown` leaves workers to notice by themselves, so see them out."""
-    raylet = _raylet(scratch)
-    script = [sys.executable, "-P", undertaker.__file__, str(raylet.pid), str(scratch)]
-    with subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True) as standby:
-        workers = raylet.children(recursive=True)
-        try:
-            yield
-        finally:
-            with suppress(psutil.NoSuchProcess):
-                workers += raylet.children(recursive=True)
-            ray.shutdown()
-            undertaker.end(workers)
-            standby.kill()
-
-
-def _raylet(scratch: Path) -> psutil.Process:
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if child.name() == "raylet" and any(str(scratch) in each for each in child.cmdline()):
-                return child
-    raise RunFailedError("Ray's raylet ended as it started.")

@@ -21,7 +21,7 @@ from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import BOARD, Report
 from qfleet.core.errors import RoleFailedError, RunFailedError
-from qfleet.runtimes.ray import undertaker
+from qfleet.runtimes.ray import processes
 from qfleet.runtimes.ray.cluster import Placer, remove_everywhere, usable_nodes
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
 from qfleet.runtimes.ray.local import PROXY_VARIABLES, local_ray
@@ -78,7 +78,7 @@ class RayRuntime:
             ray.kill(self._handles.pop(name))
         if process and process[0] == socket.gethostname():  # Ray can be slow to end a frozen one
             own = psutil.Process().children(recursive=True)
-            undertaker.end(each for each in own if each.pid == process[1])
+            processes.end(each for each in own if each.pid == process[1])
 
     def advance(self, meanwhile: Callable[[], None]) -> list[Report | RoleFailedError]:
         if not self._loops:
@@ -151,8 +151,8 @@ def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
                     "To train side by side, call ray.init() first, or use processes."
                 )
             cleanup.callback(_OWN_RAY.release)
-            processes = settings.fleet.actors + settings.fleet.shards + 2 + (board is None)
-            cleanup.enter_context(local_ray(scratch, processes, job.hardware.memory_bytes))
+            workers = settings.fleet.actors + settings.fleet.shards + 2 + (board is None)
+            cleanup.enter_context(local_ray(scratch, workers, job.hardware.memory_bytes))
         runtime = RayRuntime(job, board, logs.resolve(), scratch)
         cleanup.callback(runtime.close)
         yield runtime

@@ -1,12 +1,5 @@
-"""A small process that clears up after a private Ray if the command is killed outright.
+"""Ends processes. psutil tells each from a later one with the same pid."""
 
-Ray's daemons die with the command, but their folder stays, and a worker that is starting waits on.
-It is run as a script, with the raylet's pid and Ray's folder, and acts when its input closes.
-"""
-
-import shutil
-import signal
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,8 +9,13 @@ import psutil
 _EXIT_SECONDS = 5
 
 
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        return process.children(recursive=True)
+    return []
+
+
 def end(processes: Iterable[psutil.Process]) -> None:
-    """psutil tells a process from a later one with the same pid."""
     listed = list(processes)
     for process in listed:
         with suppress(psutil.NoSuchProcess):
@@ -32,11 +30,3 @@ def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-if __name__ == "__main__":
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    workers = psutil.Process(int(sys.argv[1])).children(recursive=True)
-    sys.stdin.read()
-    end(workers)
-    shutil.rmtree(sys.argv[2], ignore_errors=True)
