@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, Pipe
 
 from qfleet.actors.gym_task import GymTask, Maker
 from qfleet.actors.probe import probe
+from qfleet.core.environ import with_import_path
 from qfleet.core.errors import BadInputError
 from qfleet.core.factories import users_code
 from qfleet.core.parcel import own_sources, pack, unpack
@@ -36,7 +37,7 @@ def probe_apart(maker: Maker, patience_seconds: float) -> GymTask:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+                env=with_import_path() | {"OMP_NUM_THREADS": "1"},
                 process_group=0,
             )
         with process:

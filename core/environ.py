@@ -1,6 +1,7 @@
 """Changes to this process's environment variables, and undoing them."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -11,6 +12,11 @@ def set_environment(values: Mapping[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+
+def with_import_path() -> dict[str, str]:
+    """The environment for another Python that must find the modules which this one does."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
 
 
 def cpu_limits(root: Path = Path("/")) -> list[float]:
@@ -55,3 +56,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc takes
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent ends becomes this process's child, and not init's."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

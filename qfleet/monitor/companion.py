@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from qfleet.core.environ import with_import_path
 from qfleet.core.forks import closed_in_forks
 
 _LOOK_SECONDS = 0.05
@@ -29,7 +30,7 @@ def companion(
 ) -> Iterator[None]:
     """Runs the module whenever it is wanted and not running, `starts` times at most."""
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+    environment = with_import_path() | {"OMP_NUM_THREADS": "1"}
     closing = threading.Event()
 
     def keep() -> None:

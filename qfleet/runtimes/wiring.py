@@ -46,7 +46,7 @@ _ACTORS_PER_PASS = 4  # of recorded inference: more are seldom waiting at once
 
 
 def shard_builder(job: Job, first: Report) -> partial[Shard]:
-    """It refers to nothing here, so a shard's process loads neither PyTorch nor the task."""
+    """It refers to nothing here, so a shard's process need load neither PyTorch nor the task."""
     settings = job.settings
     return partial(
         Shard,

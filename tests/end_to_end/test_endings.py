@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,8 @@ import pytest
 
 import qfleet
 from qfleet.core.policy_file import read_policy
+from qfleet.runtimes.ray import launcher
+from qfleet.runtimes.ray.processes import is_alive
 from qfleet.storage.store import Store
 from tests.end_to_end.commands import QFLEET, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
@@ -53,6 +56,35 @@ def test_sigterm_while_ray_starts_is_a_clean_stop():
         wait_until(lambda: summary() and psutil.Process(process.pid).children())
         process.terminate()
     assert (process.returncode, summary()["state"]) == (0, "stopped")
+
+
+def nursery_of(process):
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(process.pid).children():
+            if "ray.nursery" in " ".join(child.cmdline()):
+                return child
+    return None
+
+
+def launchers_of(process):
+    with suppress(psutil.NoSuchProcess):
+        family = psutil.Process(process.pid).children(recursive=True)
+        return [each for each in family if launcher.__file__ in each.cmdline()]
+    return []
+
+
+@pytest.mark.parametrize("victim", ["nursery", "command"])
+def test_a_kill_while_workers_wait_for_the_nursery_leaves_none_waiting(victim):
+    command = [*QFLEET, "train", "CartPole-v1", "--steps=100", "--run-dir=run"]
+    with subprocess.Popen(command) as process:
+        nursery = wait_until(lambda: nursery_of(process))
+        nursery.suspend()
+        waiting, folder = wait_until(lambda: launchers_of(process)), Path(nursery.cmdline()[-1])
+        nursery.resume()  # it has seconds of loading ahead
+        (nursery if victim == "nursery" else process).kill()
+    assert (summary()["state"] == "finished") == (victim == "nursery")
+    wait_until(lambda: not any(map(is_alive, [nursery, *waiting])), 60)
+    assert not folder.exists()
 
 
 def test_no_role_outlives_a_command_that_is_killed():

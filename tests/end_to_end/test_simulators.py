@@ -3,17 +3,21 @@
 import gc
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
+import ray
 import torch
 
 import qfleet
 from qfleet.config.choices import flatten
 from qfleet.config.resolve import resolve, with_actors
+from qfleet.runtimes.ray.processes import is_alive
 from tests.parts import TWO_CORES
 from tests.problems import Endless, Licensed
 
@@ -62,22 +66,23 @@ def test_each_instance_has_an_index_of_its_own_below_the_cap(tmp_path, seats, ac
     assert list(tmp_path.glob("*.seat")) == []
 
 
-def test_each_role_draws_its_own_numbers_sees_how_its_programs_end_and_may_use_cuda(tmp_path):
-    """Roles are forks of a process that has loaded NumPy and PyTorch, and ignores SIGCHLD."""
-
+def test_roles_that_are_forks_behave_as_new_processes_and_leave_no_daemon(tmp_path, monkeypatch):
     def make():
         assert not torch.cuda._is_in_bad_fork()  # which PyTorch tells even with no GPU
-        status = subprocess.call(["sh", "-c", "exit 3"])
-        with (tmp_path / f"{os.getpid()}.seen").open("a") as file:
-            print(status, np.random.random(), file=file)  # noqa: NPY002
+        assert subprocess.call(["sh", "-c", "exit 3"]) == 3
+        if ray.is_initialized():  # so not in the probe
+            daemon = ["sh", "-c", "sleep 300 >&- & echo $!"]
+            pid = int(subprocess.check_output(daemon, start_new_session=True))
+            with (tmp_path / f"{os.getpid()}.seen").open("a") as file:
+                print(pid, np.random.random(), file=file)  # noqa: NPY002
         return Endless()
 
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])  # a Path, as scripts often add
     qfleet.train(make, steps=100, actors=2, settings={"env.max_episode_steps": 5})
-    statuses, draws = zip(
-        *(np.loadtxt(f, max_rows=1) for f in tmp_path.glob("*.seen")), strict=True
-    )
-    assert (set(statuses), len(set(draws))) == ({3}, len(draws))
-    assert len(draws) >= 3
+    seen = [np.loadtxt(file, ndmin=2) for file in tmp_path.glob("*.seen")]
+    assert len({rows[0, 1] for rows in seen}) == 3  # two actors and the evaluator
+    pids = [int(pid) for rows in seen for pid in rows[:, 0]]
+    assert not any(is_alive(each) for each in psutil.process_iter() if each.pid in pids)
 
 
 def test_a_fleet_that_would_pass_the_cap_is_refused():

@@ -80,7 +80,7 @@ class Worker:
         threads: int,
         silence_seconds: float,
     ) -> Report:
-        """The wiring comes in a parcel. It loads PyTorch, which reads the environment."""
+        """The wiring comes in a parcel. It may load PyTorch, which reads the environment."""
         with blamed_on(self._name):
             with setting_up():
                 import torch

@@ -9,15 +9,22 @@ import os
 import runpy
 import socket
 import sys
+from contextlib import suppress
 
 WORKER = "ray._private.workers.default_worker"
 
+
+def _is_taken_up(address: str) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as line:
+        line.connect(address)
+        line.sendall(json.dumps([sys.argv, dict(os.environ)]).encode())
+        line.shutdown(socket.SHUT_WR)
+        return bool(line.recv(1))
+    return False
+
+
 if __name__ == "__main__":
-    address = sys.argv.pop(1)
     sys.argv = [each for each in sys.argv if not each.startswith("--language=")]
-    with socket.socket(socket.AF_UNIX) as line:
-        has_nursery = not line.connect_ex(address)
-        if has_nursery:
-            line.sendall(json.dumps([sys.argv, dict(os.environ)]).encode())
-    if not has_nursery:
+    # A worker whose raylet has died meanwhile would wait for it.
+    if not _is_taken_up(sys.argv.pop(1)) and os.getppid() == int(os.environ["RAY_RAYLET_PID"]):
         runpy.run_module(WORKER, run_name="__main__")

@@ -28,6 +28,7 @@ _DRIVER_VARIABLES = {
 _LOCAL_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would starve the run
+    "RAY_worker_register_timeout_seconds": "600",  # from a slow disk, PyTorch loads for minutes
     **AGENT_VARIABLES,
 }
 # The same for this process, which read its variables as it imported Ray.

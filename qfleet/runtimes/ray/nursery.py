@@ -21,7 +21,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from qfleet.core import linux
 from qfleet.core.collector import setting_up
+from qfleet.core.environ import with_import_path
 from qfleet.core.forks import closed_in_forks
 from qfleet.runtimes.ray import launcher
 from qfleet.runtimes.ray.processes import descendants, end
@@ -38,15 +40,17 @@ def address(scratch: Path) -> Path:
 def running(scratch: Path) -> Iterator[None]:
     """Requests wait in its socket's queue while it loads."""
     where = os.fspath(address(scratch))
+    # Not by -m: each process that a simulator spawns would import this module, and so Ray.
+    script = f"from {__name__} import main; main()"
     with socket.create_server(where, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), scratch],
+            [sys.executable, "-P", "-c", script, str(listener.fileno()), scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
             # One thread is what Ray gives a worker, and others would be lost in a fork.
-            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            env={"OMP_NUM_THREADS": "1"} | with_import_path(),
             process_group=0,
         )
     assert process.stdin is not None
@@ -58,17 +62,18 @@ def running(scratch: Path) -> Iterator[None]:
         finally:
             with suppress(psutil.NoSuchProcess):
                 own.suspend()  # so that it starts no more
-            end([*descendants(own), own])
+            end([own, *descendants(own)])
 
 
 def _serve(listener: socket.socket, scratch: Path) -> bytes | None:
     """Returns in each fork with its request, and at last in the nursery itself with None."""
+    linux.adopt_orphans()  # such as the simulator of a worker that has died
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as line, line.makefile("rb") as file:
-            request = file.read()
-        if request and not os.fork():
-            return request
+            if (request := file.read()) and not os.fork():
+                line.sendall(b".")
+                return request
     end(descendants(psutil.Process()))
     shutil.rmtree(scratch, ignore_errors=True)
     return None
@@ -88,7 +93,7 @@ def _become_worker(request: bytes) -> None:
     runpy.run_module(launcher.WORKER, run_name="__main__")
 
 
-if __name__ == "__main__":
+def main() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     with setting_up():
         for name in _SHARED:
