@@ -11,7 +11,9 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from qfleet.core.board.heartbeat import STARTING_ALLOWANCE
 from qfleet.core.errors import RunFailedError, UnreachableError
 
-_LAST_WORDS_BYTES = 4000
+_READ_BYTES, _SHOWN_BYTES = 2**18, 4000  # of the end of a log
+# How the report of `faulthandler` begins, and its last line.
+_CRASH, _CRASH_END = b"Fatal Python error", b"Extension modules"
 
 
 @dataclass
@@ -50,11 +52,15 @@ class Remote:
         return Reply(self, handle, handle.call.remote(name, *args, **kwargs))
 
     def last_words(self) -> str:
+        """The end of its log. A crash is shown from its start, where its cause is."""
         if not self.log.exists():
             return ""
         with self.log.open("rb") as file:
-            file.seek(max(self.log.stat().st_size - _LAST_WORDS_BYTES, 0))
-            return file.read().decode(errors="replace")
+            file.seek(max(self.log.stat().st_size - _READ_BYTES, 0))
+            end = file.read()
+        has_crashed = end.rstrip().rpartition(b"\n")[2].startswith(_CRASH_END)
+        start = end.rfind(_CRASH) if has_crashed else -_SHOWN_BYTES
+        return end[start:][:_SHOWN_BYTES].decode(errors="replace")
 
 
 @dataclass(frozen=True)
