@@ -46,7 +46,7 @@ def costs(folder: Path, seconds: float = 40) -> None:
 
 def board(folder: Path, calls: int = 3000) -> None:
     """A check-in at the embedded board, with a thousand actors on it."""
-    with runtime.start(resolve("CartPole-v1", {}), None, folder) as fleet:
+    with runtime.start(resolve("CartPole-v1", {}), None, folder, None) as fleet:
         fleet.start(Report("board", 0))
         fleet.board.give_orders(Orders(), [Report("actor", index) for index in range(1000)])
         pids = {"the board": fleet.board_process()[1], "the caller": os.getpid()}

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from qfleet.core.collector import setting_up
 from qfleet.core.errors import BadInputError, RunFailedError
 
 if TYPE_CHECKING:
-    from qfleet.launch import Run
+    from qfleet.launch import Caller, Run
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
@@ -76,6 +75,7 @@ OtherTorso = Annotated[str | None, _option("FACTORY", "Likewise, for a torso of 
 
 @app.command()
 def train(
+    context: typer.Context,
     target: Target = None,
     steps: Steps = None,
     updates: Updates = None,
@@ -100,10 +100,9 @@ def train(
     assignments: Assignments = None,
 ) -> None:
     """Train an agent. The first limit that is reached ends the run."""
-    started_at = time.monotonic()
-    with setting_up():
-        from qfleet import starting
-        from qfleet.launch import Caller, Place
+    caller = _caller(context)
+    from qfleet import starting
+    from qfleet.launch import Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(
@@ -117,11 +116,12 @@ def train(
         dataset=dataset,
     )
     place = Place(run_dir, redis, monitor, address, nodes)
-    _conclude(starting.train(target, choices, place, Caller(started_at), resume=resume))
+    _conclude(starting.train(target, choices, place, caller, resume=resume))
 
 
 @app.command()
 def resume(
+    context: typer.Context,
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run directory, or a mirror's URL.")],
     steps: Steps = None,
     updates: Updates = None,
@@ -139,15 +139,25 @@ def resume(
     trust_code: TrustCode = False,
 ) -> None:
     """Go on with a run from its last checkpoint."""
-    started_at = time.monotonic()
-    with setting_up():
-        from qfleet import starting
-        from qfleet.launch import Caller, Place
+    caller = _caller(context)
+    from qfleet import starting
+    from qfleet.launch import Place
 
     limits = {"steps": steps, "updates": updates, "time": duration, "score": score}
     choices = _choices(assignments, **limits, actors=actors, shards=shards, device=device)
     place = Place(run_dir, redis, monitor, address, nodes)
-    _conclude(starting.resume(run, choices, place, Caller(started_at), trust_code=trust_code))
+    _conclude(starting.resume(run, choices, place, caller, trust_code=trust_code))
+
+
+def _caller(context: typer.Context) -> Caller:
+    """Call it before any import of PyTorch, which then serves the run's workers too."""
+    started_at = time.monotonic()
+    from qfleet.core.spare import forked
+
+    spare = context.with_resource(forked(after_importing="qfleet.starting"))
+    from qfleet.launch import Caller
+
+    return Caller(started_at, spare=spare)
 
 
 def _choices(assignments: list[str] | None, **options: str | None) -> dict[str, Any]:

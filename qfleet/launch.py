@@ -22,6 +22,7 @@ from qfleet.config.resolve import Job
 from qfleet.core.board import Board
 from qfleet.core.errors import BadInputError, RunFailedError
 from qfleet.core.settings import Settings
+from qfleet.core.spare import Spare
 from qfleet.monitor import tensorboard
 from qfleet.monitor.attached import attached
 from qfleet.monitor.listener import Listener, monitor_token
@@ -66,6 +67,7 @@ class Caller:
     started_at: float  # a `time.monotonic`
     quiet: bool = False
     callback: CallbackFunction | None = None
+    spare: Spare | None = None  # to be the nursery of a private Ray
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,7 +150,7 @@ def launch(
         with _reporting_failure(reporter, place), ExitStack() as running:
             if board:
                 running.callback(_clear, board)
-            runtime = running.enter_context(_start(job, board, directory))
+            runtime = running.enter_context(_start(job, board, directory, caller.spare))
             keeper = Keeper(directory.path, job, say)
             running.callback(keeper.close)
             ending = Supervisor(
@@ -210,10 +212,13 @@ def _clear(board: Board) -> None:
 
 
 def _start(
-    job: Job, board: Board | None, directory: RunDirectory
+    job: Job, board: Board | None, directory: RunDirectory, spare: Spare | None
 ) -> AbstractContextManager[Runtime]:
+    if spare and (job.settings.runtime == "inline" or job.hardware.nodes or spare.is_outdated):
+        spare.close()
+        spare = None
     if job.settings.runtime == "inline":
         return inline.start(job, board)
     from qfleet.runtimes.ray import runtime
 
-    return runtime.start(job, board, directory.logs)
+    return runtime.start(job, board, directory.logs, spare)

@@ -4,12 +4,12 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from qfleet.runtimes.ray.processes import is_alive
+from qfleet.core.processes import descendants, is_alive
 from tests.machine import wait_until
 
 QFLEET = [sys.executable, "-m", "qfleet"]
@@ -33,6 +33,14 @@ def lines(name, run="run"):
 
 def pid_of(role):
     return next(each["pid"] for each in summary()["roles"] if each["role"] == role)
+
+
+def descendants_with(process, argument):
+    found = []
+    for each in descendants(psutil.Process(process.pid)):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] * (argument in each.cmdline())
+    return found
 
 
 @contextmanager

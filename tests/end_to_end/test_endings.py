@@ -1,5 +1,6 @@
 """However a run on Ray ends, it says why, keeps what it can, and leaves no process."""
 
+import os
 import signal
 import subprocess
 from contextlib import suppress
@@ -10,10 +11,10 @@ import pytest
 
 import qfleet
 from qfleet.core.policy_file import read_policy
+from qfleet.core.processes import is_alive
 from qfleet.runtimes.ray import launcher
-from qfleet.runtimes.ray.processes import is_alive
 from qfleet.storage.store import Store
-from tests.end_to_end.commands import QFLEET, learning, lines, summary
+from tests.end_to_end.commands import QFLEET, descendants_with, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.machine import wait_until
 
@@ -51,40 +52,47 @@ def test_a_second_ctrl_c_ends_a_long_last_evaluation_and_the_weights_are_already
     assert read_policy(latest).card.updates == summary()["updates"]
 
 
+def child_of(process, is_wanted):
+    def find():
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            return next(filter(is_wanted, psutil.Process(process.pid).children()), None)
+
+    return wait_until(find)
+
+
+def spare_of(process):
+    """It is the first child to lead a process group."""
+    return child_of(process, lambda child: os.getpgid(child.pid) == child.pid)
+
+
 def test_sigterm_while_ray_starts_is_a_clean_stop():
     with subprocess.Popen([*QFLEET, "train", "CartPole-v1", "--run-dir", "run"]) as process:
-        wait_until(lambda: summary() and psutil.Process(process.pid).children())
+        child_of(process, lambda child: child.name() == "gcs_server")
         process.terminate()
     assert (process.returncode, summary()["state"]) == (0, "stopped")
-
-
-def nursery_of(process):
-    with suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(process.pid).children():
-            if "ray.nursery" in " ".join(child.cmdline()):
-                return child
-    return None
-
-
-def launchers_of(process):
-    with suppress(psutil.NoSuchProcess):
-        family = psutil.Process(process.pid).children(recursive=True)
-        return [each for each in family if launcher.__file__ in each.cmdline()]
-    return []
 
 
 @pytest.mark.parametrize("victim", ["nursery", "command"])
 def test_a_kill_while_workers_wait_for_the_nursery_leaves_none_waiting(victim):
     command = [*QFLEET, "train", "CartPole-v1", "--steps=100", "--run-dir=run"]
     with subprocess.Popen(command) as process:
-        nursery = wait_until(lambda: nursery_of(process))
+        nursery = spare_of(process)
         nursery.suspend()
-        waiting, folder = wait_until(lambda: launchers_of(process)), Path(nursery.cmdline()[-1])
-        nursery.resume()  # it has seconds of loading ahead
+        waiting = wait_until(lambda: descendants_with(process, launcher.__file__))
+        [folder] = (Path(each).parent for each in waiting[0].cmdline() if each.endswith("/nursery"))
+        nursery.resume()  # it has yet to load Ray
         (nursery if victim == "nursery" else process).kill()
     assert (summary()["state"] == "finished") == (victim == "nursery")
     wait_until(lambda: not any(map(is_alive, [nursery, *waiting])), 60)
     assert not folder.exists()
+
+
+def test_the_spare_does_not_outlive_a_command_that_is_killed_before_it_has_a_job():
+    Path("stuck.py").write_text("import time; time.sleep(300)")
+    with subprocess.Popen([*QFLEET, "train", "stuck.py:make"]) as process:
+        spare = spare_of(process)
+        process.kill()
+    wait_until(lambda: not is_alive(spare), 60)
 
 
 def test_no_role_outlives_a_command_that_is_killed():

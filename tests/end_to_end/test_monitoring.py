@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import qfleet
 from qfleet.launch import Place
-from tests.end_to_end.commands import QFLEET, learning, lines, summary
+from tests.end_to_end.commands import QFLEET, descendants_with, learning, lines, summary
 from tests.end_to_end.commands import qfleet as command
 from tests.envs import Drawn
 from tests.machine import ROOT, free_port, need_program, wait_until
@@ -33,11 +33,7 @@ def get(url, **query):
 
 
 def companions(process, module):
-    found = []
-    for child in psutil.Process(process.pid).children():
-        with suppress(psutil.Error):
-            found += [child] * (f"qfleet.monitor.{module}" in child.cmdline())
-    return found
+    return descendants_with(process, f"qfleet.monitor.{module}")
 
 
 @contextmanager

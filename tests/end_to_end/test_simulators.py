@@ -1,8 +1,7 @@
 """Simulators that wait, that need a licence, or that print without end."""
 
 import gc
-import os
-import subprocess
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -11,13 +10,12 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
-import ray
-import torch
 
 import qfleet
 from qfleet.config.choices import flatten
 from qfleet.config.resolve import resolve, with_actors
-from qfleet.runtimes.ray.processes import is_alive
+from qfleet.core.processes import is_alive
+from tests.end_to_end.commands import qfleet as command
 from tests.parts import TWO_CORES
 from tests.problems import Endless, Licensed
 
@@ -66,23 +64,59 @@ def test_each_instance_has_an_index_of_its_own_below_the_cap(tmp_path, seats, ac
     assert list(tmp_path.glob("*.seat")) == []
 
 
-def test_roles_that_are_forks_behave_as_new_processes_and_leave_no_daemon(tmp_path, monkeypatch):
-    def make():
-        assert not torch.cuda._is_in_bad_fork()  # which PyTorch tells even with no GPU
-        assert subprocess.call(["sh", "-c", "exit 3"]) == 3
-        if ray.is_initialized():  # so not in the probe
-            daemon = ["sh", "-c", "sleep 300 >&- & echo $!"]
-            pid = int(subprocess.check_output(daemon, start_new_session=True))
-            with (tmp_path / f"{os.getpid()}.seen").open("a") as file:
-                print(pid, np.random.random(), file=file)  # noqa: NPY002
-        return Endless()
+FORKED = """
+import os, subprocess, numpy, psutil, ray, torch
+from tests.problems import Endless
 
-    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])  # a Path, as scripts often add
-    qfleet.train(make, steps=100, actors=2, settings={"env.max_episode_steps": 5})
+def make():
+    assert not torch.cuda._is_in_bad_fork()  # which PyTorch tells even with no GPU
+    assert subprocess.call(["sh", "-c", "exit 3"]) == 3
+    if ray.is_initialized():  # so not in the probe
+        assert psutil.Process().parent().num_threads() == 1
+        daemon = ["sh", "-c", "sleep 300 >&- & echo $!"]
+        pid = int(subprocess.check_output(daemon, start_new_session=True))
+        with open(f"{os.getpid()}.seen", "a") as file:
+            print(pid, numpy.random.random(), file=file)
+    return Endless()
+"""
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+def test_roles_that_are_forks_behave_as_new_processes_and_leave_no_daemon(
+    tmp_path, monkeypatch, by_command
+):
+    Path("forked.py").write_text(FORKED)
+    if by_command:  # whose nursery is a fork too
+        options = ["--steps=100", "--actors=2", "--set=env.max_episode_steps=5"]
+        done = command("train", "forked.py:make", *options)
+        assert (done.returncode, done.stderr) == (0, "")
+    else:
+        monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])  # a Path, as scripts often add
+        qfleet.train("forked.py:make", steps=100, actors=2, settings={"env.max_episode_steps": 5})
     seen = [np.loadtxt(file, ndmin=2) for file in tmp_path.glob("*.seen")]
     assert len({rows[0, 1] for rows in seen}) == 3  # two actors and the evaluator
     pids = [int(pid) for rows in seen for pid in rows[:, 0]]
     assert not any(is_alive(each) for each in psutil.process_iter() if each.pid in pids)
+
+
+NEEDS_A_LIBRARY = """
+import ctypes, os
+from tests.problems import Endless
+
+os.environ["LD_LIBRARY_PATH"] = os.path.abspath("libraries")
+
+def make():
+    ctypes.CDLL("libsimulator.so")
+    return Endless()
+"""
+
+
+def test_roles_find_a_library_by_the_path_that_the_environments_file_sets():
+    Path("libraries").mkdir()
+    shutil.copy(psutil._psutil_linux.__file__, "libraries/libsimulator.so")  # any will do
+    Path("sim.py").write_text(NEEDS_A_LIBRARY)
+    done = command("train", "sim.py:make", "--steps=100", "--set=env.max_episode_steps=5")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_fleet_that_would_pass_the_cap_is_refused():

@@ -57,7 +57,7 @@ def test_a_worker_or_a_server_that_is_frozen_is_replaced_and_the_nursery_can_be_
         for name in ("learner", "shard"):
             replaced(name, signal.SIGSTOP)
         nursery = psutil.Process(role("actor")["pid"]).parent()
-        assert "ray.nursery" in " ".join(nursery.cmdline())
+        assert nursery.name() == "nursery"
         nursery.kill()
         replaced("shard", signal.SIGKILL)
     log = Path("run/logs/run.log").read_text()

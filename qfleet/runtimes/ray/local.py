@@ -15,6 +15,7 @@ import ray
 from ray._private import ray_constants
 
 from qfleet.core.environ import environment_kept, set_environment
+from qfleet.core.spare import Spare
 from qfleet.runtimes.ray import nursery
 from qfleet.runtimes.ray.lean import AGENT_VARIABLES, lean_node
 
@@ -60,13 +61,15 @@ def driver_thread(*, local: bool) -> Iterator[ThreadPoolExecutor]:
 
 
 @contextmanager
-def local_ray(scratch: Path, processes: int, memory_bytes: int) -> Iterator[None]:
+def local_ray(
+    scratch: Path, processes: int, memory_bytes: int, spare: Spare | None
+) -> Iterator[None]:
     store_bytes = max(min(memory_bytes // _MEMORY_PER_STORE, _MOST_STORE_BYTES), _LEAST_STORE_BYTES)
     with (
         lean_node(nursery.address(scratch)),
         driver_thread(local=True) as thread,
         socket.socket() as unused,
-        nursery.running(scratch),
+        nursery.running(scratch, spare),
     ):
         with environment_kept():
             set_environment(dead_end_proxy(unused))

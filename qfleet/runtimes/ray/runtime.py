@@ -17,11 +17,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qfleet.config.resolve import Job
+from qfleet.core import processes
 from qfleet.core.board import Board
 from qfleet.core.board.embedded import EmbeddedBoard
 from qfleet.core.board.messages import BOARD, Report
 from qfleet.core.errors import RoleFailedError, RunFailedError
-from qfleet.runtimes.ray import processes
+from qfleet.core.spare import Spare
 from qfleet.runtimes.ray.cluster import Placer, remove_everywhere, usable_nodes
 from qfleet.runtimes.ray.hosts import Process, Server, Worker
 from qfleet.runtimes.ray.local import PROXY_VARIABLES, local_ray
@@ -133,7 +134,7 @@ class RayRuntime:
 
 
 @contextmanager
-def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
+def start(job: Job, board: Board | None, logs: Path, spare: Spare | None) -> Iterator[RayRuntime]:
     """Uses the Ray that this process has joined or started, or else a private one."""
     settings = job.settings
     with ExitStack() as cleanup:
@@ -152,7 +153,7 @@ def start(job: Job, board: Board | None, logs: Path) -> Iterator[RayRuntime]:
                 )
             cleanup.callback(_OWN_RAY.release)
             workers = settings.fleet.actors + settings.fleet.shards + 2 + (board is None)
-            cleanup.enter_context(local_ray(scratch, workers, job.hardware.memory_bytes))
+            cleanup.enter_context(local_ray(scratch, workers, job.hardware.memory_bytes, spare))
         runtime = RayRuntime(job, board, logs.resolve(), scratch)
         cleanup.callback(runtime.close)
         yield runtime
