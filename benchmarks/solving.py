@@ -1,7 +1,7 @@
 """Seconds to a solved score, start-up included, beside a tuned Stable-Baselines3.
 
 Each side stops by its own evaluations: qfleet once 30 episodes clear the score by three standard
-errors, and the peer once the mean of 30 reaches it. A run that never does counts as endless.
+errors, and the peer once the mean of 30 reaches it. A run that never does shows as inf.
 """
 
 import argparse
@@ -37,6 +37,13 @@ def peer(env: str, seed: int) -> tuple[float, str]:
     return seconds if found["solved"] else math.inf, f"{found['return_mean']:.0f} as it stopped"
 
 
+def share(ours: float, theirs: float) -> str:
+    """A side that was not done in time gives only a bound."""
+    if math.isinf(ours):
+        return "unknown" if math.isinf(theirs) else f"over {MOST_SECONDS / theirs:.2f}"
+    return f"under {ours / MOST_SECONDS:.2f}" if math.isinf(theirs) else f"{ours / theirs:.2f}"
+
+
 def main(envs: tuple[str, ...] = tuple(SOLVED)) -> None:
     for env in envs:
         medians = []
@@ -45,7 +52,7 @@ def main(envs: tuple[str, ...] = tuple(SOLVED)) -> None:
             medians.append(statistics.median(seconds for seconds, _ in results))
             each = ", ".join(f"{seconds:.1f} s ({score})" for seconds, score in results)
             print(f"{env:16}{name:20}{each}", flush=True)
-        print(f"{env:16}{'share of its time':20}{medians[0] / medians[1]:.2f}", flush=True)
+        print(f"{env:16}{'share of its time':20}{share(*medians)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""The window that qfleet's speed is timed over."""
+"""The benchmarks' own sums."""
 
+from math import inf
 from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.solving import share
 from benchmarks.steady import Window
 
 
@@ -36,3 +38,8 @@ def test_a_window_that_opens_during_a_rest_errs_on_the_slow_side():
 def test_a_window_that_awaits_no_evaluation_is_as_long_as_asked():
     rates = timed(Window(15, evaluated=False), first_evaluation_ends=99)
     assert rates.samples_per_second == 800
+
+
+def test_a_side_that_never_solves_the_task_gives_a_bound_and_no_ratio():
+    shares = [share(*seconds) for seconds in ((30, 120), (60, inf), (inf, 120), (inf, inf))]
+    assert shares == ["0.25", "under 0.25", "over 2.00", "unknown"]
