@@ -114,13 +114,9 @@ def _timed(
 ) -> GymTask:
     """Processes that were there `earlier` are not the simulator's."""
     programs = _children() - earlier
-    cpu_before, started, count = _cpu_seconds(programs), time.monotonic(), 0
-    with paused():  # one search of PyTorch's objects would outweigh all of a cheap task's steps
-        while count < _STEPS and time.monotonic() - started < _SECONDS:
-            frames.append(next(steps))
-            count += 1
-        seconds = (time.monotonic() - started) / count
-        cpu = (_cpu_seconds(programs) - cpu_before) / count
+    seconds, cpu = _step_cost(steps, frames, programs)
+    if _SLOW_SECONDS <= seconds < _SECONDS:  # it may be one stall of the machine
+        seconds, cpu = min((seconds, cpu), _step_cost(steps, frames, programs))
     waiting = seconds - cpu if seconds > 3 * cpu else 0  # a busy machine explains a little
     codec, held = FrameCodec(task.spaces), task.spaces.frame_bytes
     if codec.compresses:
@@ -133,6 +129,18 @@ def _timed(
         process_bytes=sum(child.memory_info().rss for child in programs),
     )
     return replace(task, traits=traits)
+
+
+def _step_cost(
+    steps: Iterator[Array], frames: list[Array], programs: set[psutil.Process]
+) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU. It adds what it sees to `frames`."""
+    cpu_before, started, count = _cpu_seconds(programs), time.monotonic(), 0
+    with paused():  # one search of PyTorch's objects would outweigh all of a cheap task's steps
+        while count < _STEPS and time.monotonic() - started < _SECONDS:
+            frames.append(next(steps))
+            count += 1
+        return (time.monotonic() - started) / count, (_cpu_seconds(programs) - cpu_before) / count
 
 
 def _coarse(seconds: float) -> float:

@@ -47,6 +47,16 @@ def test_a_slow_garbage_collection_does_not_make_a_cheap_one_look_slow():
     assert resolve("Littering-v0", {"runtime": "inline"}).task.traits.waiting_seconds == 0
 
 
+def test_one_stall_does_not_make_a_cheap_one_look_slow():
+    class Stalling(Endless):
+        def step(self, action):
+            time.sleep(0.3 * (self.steps == 50))
+            return super().step(action)
+
+    gymnasium.register("Stalling-v0", Stalling)
+    assert resolve("Stalling-v0", {"runtime": "inline"}).task.traits.waiting_seconds == 0
+
+
 @pytest.mark.parametrize(("seats", "actors"), [(1, None), (7, 2)])
 def test_each_instance_has_an_index_of_its_own_below_the_cap(tmp_path, seats, actors):
     """A seat that is taken twice, or one too many, would fail the run."""
