@@ -55,14 +55,15 @@ class Spare:
 @contextmanager
 def forked(*, after_importing: str) -> Iterator[Spare | None]:
     """For the start of a program. Once PyTorch may have been used, a fork is not safe."""
-    if not FORKS_SAFELY or "torch" in sys.modules:
-        yield None
-        return
-    threads = os.environ.get(_THREADS)
-    os.environ[_THREADS] = threads or "1"
+    can_fork, threads = FORKS_SAFELY and "torch" not in sys.modules, os.environ.get(_THREADS)
+    if can_fork:
+        os.environ[_THREADS] = threads or "1"
     with setting_up():
         importlib.import_module(after_importing)
     set_environment({_THREADS: threads})
+    if not can_fork:
+        yield None
+        return
     ours, theirs = socket.socketpair()
     closed_in_forks(ours)
     if not (pid := os.fork()):
